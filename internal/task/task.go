@@ -1,0 +1,52 @@
+// Package task runs the user's code: commands in the modes once, lines and
+// lambda, and Go functions.
+package task
+
+import (
+	"context"
+	"time"
+)
+
+// A Task is one attempt at one state's work. It is plain data, so it can travel.
+type Task struct {
+	Resource  string        // the state's Resource, less any .waitForTaskToken
+	Function  string        // the function's bare name, once the resource is resolved to one
+	Input     []byte        // compact JSON
+	Key       string        // the idempotency key: the same through retries, crashes and redrives
+	Attempt   int           // from 1, over all retries and redrives of this visit
+	Execution string        // the top-level execution's name
+	Index     int64         // the child's place in its Map Run, or -1
+	Timeout   time.Duration // counted from pick-up; zero for none
+	MaxOutput int           // in bytes; more fails the task with States.DataLimitExceeded
+	User      string        // the run-user; empty where there are no users
+}
+
+// A Result is how a Task ended. It succeeded if Error is empty and it was started.
+type Result struct {
+	Output    []byte // compact, valid JSON
+	Error     string // such as the function's errorType, or States.Timeout
+	Cause     string
+	Log       string // the end of what this attempt wrote to standard error
+	Unstarted bool   // a drain or a cancellation came first, and nothing ran
+}
+
+// A Runner runs tasks, any number at once.
+type Runner interface {
+	// Run blocks until the task ends. When ctx is cancelled it ends the task's
+	// processes before it returns.
+	Run(ctx context.Context, t *Task) Result
+}
+
+type drainKey struct{}
+
+// WithDrain returns a context under which, once drain is closed, a task that
+// still waits for its turn comes back Unstarted while running ones finish.
+func WithDrain(ctx context.Context, drain <-chan struct{}) context.Context {
+	return context.WithValue(ctx, drainKey{}, drain)
+}
+
+// Draining returns the channel given to WithDrain, or nil.
+func Draining(ctx context.Context) <-chan struct{} {
+	drain, _ := ctx.Value(drainKey{}).(<-chan struct{})
+	return drain
+}
