@@ -1,0 +1,139 @@
+// Package config reads maprun.yaml, in which the operator says what each
+// function runs, which URLs may be called and who the users are.
+//
+// Text that may hold a secret is kept as written, with any ${NAME} in it.
+// Callers pass it through Expand at the moment they need it.
+package config
+
+import (
+	"cmp"
+	"time"
+)
+
+// The ways a command is run.
+const (
+	ModeOnce   = "once"
+	ModeLines  = "lines"
+	ModeLambda = "lambda"
+)
+
+// What applies where the config is silent.
+const (
+	DefaultProcesses     = 64
+	DefaultPayloadBytes  = 16 << 20
+	DefaultRedriveWindow = 14 * 24 * time.Hour
+	DefaultHTTPTimeout   = 60 * time.Second
+)
+
+// A Config is the operator's settings. The zero Config is valid.
+type Config struct {
+	Dir         string                `json:"-"` // the file's folder; empty for the working folder
+	Functions   map[string]Function   `json:"functions,omitempty"`
+	Connections map[string]Connection `json:"connections,omitempty"`
+	Resources   map[string]string     `json:"resources,omitempty"` // any other Resource -> function name
+	Users       map[string]User       `json:"users,omitempty"`
+	Limits      Limits                `json:"limits,omitzero"`
+	TLS         TLS                   `json:"tls,omitzero"`
+}
+
+// A Function says what a function's name runs: a command or, with AWS, a real
+// Lambda function. With neither, it sets limits for the Go function of that
+// name. It survives a round trip through encoding/json.
+type Function struct {
+	Command   []string          `json:"command,omitempty"`
+	Mode      string            `json:"mode,omitempty"`      // empty for ModeOnce
+	Processes int               `json:"processes,omitempty"` // zero for DefaultProcesses
+	Rate      string            `json:"rate,omitempty"`      // such as 50/s or 100/m
+	Timeout   time.Duration     `json:"timeout,omitempty"`   // the shorter of this and the state's applies
+	Env       map[string]string `json:"env,omitempty"`
+	Dir       string            `json:"dir,omitempty"` // where the command runs; absolute after Load
+	AWS       *Lambda           `json:"aws,omitempty"`
+
+	// Placeholders makes {{field}} in an argument stand for that field of the
+	// item. Only "maprun map" sets it, so that nothing sent to the API can
+	// reach a command line.
+	Placeholders bool `json:"placeholders,omitempty"`
+}
+
+// A Lambda names a function on AWS.
+type Lambda struct {
+	ARN      string `json:"arn,omitempty"` // or a name; empty for the function's own name
+	Region   string `json:"region,omitempty"`
+	Endpoint string `json:"endpoint,omitempty"`
+}
+
+// A Connection lets http:invoke call some URLs, and holds their secrets.
+type Connection struct {
+	Allow   []string          `json:"allow,omitempty"` // URL prefixes
+	Auth    Auth              `json:"auth,omitzero"`
+	Headers map[string]string `json:"headers,omitempty"`
+	Query   map[string]string `json:"query,omitempty"`
+	Rate    string            `json:"rate,omitempty"`
+	Timeout time.Duration     `json:"timeout,omitempty"` // zero for DefaultHTTPTimeout
+}
+
+// Auth is how a Connection signs in. At most one field is set.
+type Auth struct {
+	Bearer string  `json:"bearer,omitempty"`
+	Basic  *Basic  `json:"basic,omitempty"`
+	APIKey *APIKey `json:"apiKey,omitempty"`
+	OAuth  *OAuth  `json:"oauth,omitempty"`
+}
+
+// Basic is HTTP basic authentication.
+type Basic struct {
+	Username string `json:"username"`
+	Password string `json:"password"`
+}
+
+// An APIKey is a secret sent in a header.
+type APIKey struct {
+	Header string `json:"header"`
+	Value  string `json:"value"`
+}
+
+// OAuth is the OAuth 2 client credentials grant.
+type OAuth struct {
+	TokenURL     string   `json:"tokenUrl"`
+	ClientID     string   `json:"clientId"`
+	ClientSecret string   `json:"clientSecret"`
+	Scopes       []string `json:"scopes,omitempty"`
+}
+
+// A User may sign in to the server, and executions run as one.
+type User struct {
+	AccessKey string            `json:"accessKey"`
+	SecretKey string            `json:"secretKey"`
+	Admin     bool              `json:"admin,omitempty"`
+	Env       map[string]string `json:"env,omitempty"`
+	Buckets   *Credentials      `json:"buckets,omitempty"`
+}
+
+// Credentials reach a user's buckets: a pair of keys, or an AWS profile.
+type Credentials struct {
+	AccessKey    string `json:"accessKey,omitempty"`
+	SecretKey    string `json:"secretKey,omitempty"`
+	SessionToken string `json:"sessionToken,omitempty"`
+	Profile      string `json:"profile,omitempty"`
+}
+
+// Limits are the engine's limits. A zero field stands for its default, so read
+// them through Config.PayloadBytes and Config.RedriveWindow.
+type Limits struct {
+	PayloadBytes  int           `json:"payloadBytes,omitempty"`
+	RedriveWindow time.Duration `json:"redriveWindow,omitempty"`
+}
+
+// TLS names the server's PEM files. The paths are absolute after Load.
+type TLS struct {
+	Cert string `json:"cert,omitempty"`
+	Key  string `json:"key,omitempty"`
+}
+
+// PayloadBytes is the size of the largest input or output of a state.
+func (c *Config) PayloadBytes() int { return cmp.Or(c.Limits.PayloadBytes, DefaultPayloadBytes) }
+
+// RedriveWindow is how long after it closed an execution can be redriven.
+func (c *Config) RedriveWindow() time.Duration {
+	return cmp.Or(c.Limits.RedriveWindow, DefaultRedriveWindow)
+}
