@@ -1,0 +1,7 @@
+package expr
+
+import "errors"
+
+func parseQuery(string, string, Allow) (Value, error) {
+	return nil, errors.New("JSONata is not supported")
+}

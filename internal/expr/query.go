@@ -1,0 +1,65 @@
+package expr
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/maprun/maprun/internal/rawjson"
+)
+
+// Allow says which members of $states a field may read besides input and context.
+type Allow struct{ Result, ErrorOutput bool }
+
+// IsJSONata reports whether s is a JSONata expression in its {% %} marks.
+func IsJSONata(s string) bool {
+	return len(s) >= len("{%%}") && strings.HasPrefix(s, "{%") && strings.HasSuffix(s, "%}")
+}
+
+// ParseJSONata compiles the value of a JSONata state's field, in which any
+// string at any depth may be an expression.
+func ParseJSONata(json []byte, field string, allow Allow) (Value, error) {
+	json, err := rawjson.Compact(json)
+	if err != nil {
+		return nil, err
+	}
+	t := &template{}
+	if err := t.addQueries(json, field, allow); err != nil {
+		return nil, err
+	}
+	return t.simplest(), nil
+}
+
+func (t *template) addQueries(json []byte, location string, allow Allow) error {
+	comma := ""
+	switch text, _ := rawjson.String(json); {
+	case json[0] == '[':
+		t.tail = append(t.tail, '[')
+		i := 0
+		for e := range rawjson.Elements(json) {
+			t.tail, comma = append(t.tail, comma...), ","
+			if err := t.addQueries(e, fmt.Sprintf("%s[%d]", location, i), allow); err != nil {
+				return err
+			}
+			i++
+		}
+		t.tail = append(t.tail, ']')
+	case json[0] == '{':
+		t.tail = append(t.tail, '{')
+		for name, value := range rawjson.Members(json) {
+			t.tail, comma = append(rawjson.AppendString(append(t.tail, comma...), name), ':'), ","
+			if err := t.addQueries(value, location+"/"+name, allow); err != nil {
+				return err
+			}
+		}
+		t.tail = append(t.tail, '}')
+	case IsJSONata(text):
+		q, err := parseQuery(strings.TrimSpace(text[2:len(text)-2]), location, allow)
+		if err != nil {
+			return fmt.Errorf("the JSONata expression in the field '%s' is not valid: %w", location, err)
+		}
+		t.addHole(q)
+	default:
+		t.tail = append(t.tail, json...)
+	}
+	return nil
+}
