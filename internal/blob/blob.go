@@ -70,6 +70,9 @@ type Page struct {
 	Objects  []Info
 	Prefixes []string
 	Next     string
+	// Skipped names what a folder holds but cannot serve: links that lead outside
+	// it, to nothing or to a folder, and pipes, sockets and devices.
+	Skipped []string
 }
 
 // A Store holds buckets. It is safe for concurrent use.

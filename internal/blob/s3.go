@@ -1,0 +1,167 @@
+package blob
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+)
+
+// optional returns nil for an empty string, which the SDK would otherwise send.
+func optional(s string) *string {
+	if s == "" {
+		return nil
+	}
+	return &s
+}
+
+func (s *s3Store) Head(ctx context.Context, ref Ref) (Info, error) {
+	out, err := s.head(ctx, ref)
+	if err != nil {
+		return Info{}, err
+	}
+	return Info{
+		Key: ref.Key, Size: aws.ToInt64(out.ContentLength), ETag: quoted(out.ETag), Modified: aws.ToTime(out.LastModified),
+		StorageClass: storageClass(out.StorageClass), ContentType: aws.ToString(out.ContentType), VersionID: aws.ToString(out.VersionId),
+	}, nil
+}
+
+func (s *s3Store) head(ctx context.Context, ref Ref) (out *s3.HeadObjectOutput, err error) {
+	err = s.do(ctx, "read", ref, func(c *s3.Client) (err error) {
+		out, err = c.HeadObject(ctx, &s3.HeadObjectInput{
+			Bucket: &ref.Bucket, Key: &ref.Key, VersionId: optional(ref.VersionID), ExpectedBucketOwner: optional(ref.Owner),
+		})
+		if err == nil && out.ETag == nil {
+			return errNotS3
+		}
+		if _, known := s.buckets.Load(ref.Bucket); err != nil && !known && replyOf(err).status/100 == 4 {
+			// A reply to HEAD has no body to say what is missing or wrong.
+			if obj, getErr := c.GetObject(ctx, getInput(ref)); getErr != nil {
+				return getErr
+			} else {
+				obj.Body.Close()
+			}
+		}
+		return err
+	})
+	return out, err
+}
+
+// quoted returns an ETag with its quotes, which some stores leave out.
+func quoted(etag *string) string {
+	if etag == nil || strings.HasSuffix(*etag, `"`) {
+		return aws.ToString(etag)
+	}
+	return `"` + *etag + `"`
+}
+
+func storageClass[S ~string](class S) string { return cmp.Or(string(class), "STANDARD") }
+
+func (s *s3Store) List(ctx context.Context, l Listing) (Page, error) {
+	in := &s3.ListObjectsV2Input{
+		Bucket: &l.Bucket, Prefix: optional(l.Prefix), Delimiter: optional(l.Delimiter), ContinuationToken: optional(l.Token),
+		EncodingType: types.EncodingTypeUrl, // a key can hold characters that XML cannot
+	}
+	if l.Token == "" {
+		in.StartAfter = optional(l.StartAfter)
+	}
+	if l.MaxKeys > 0 {
+		in.MaxKeys = aws.Int32(int32(min(l.MaxKeys, 1000)))
+	}
+	var page Page
+	err := s.do(ctx, "list", Ref{Bucket: l.Bucket, Key: l.Prefix}, func(c *s3.Client) error {
+		out, err := c.ListObjectsV2(ctx, in)
+		if err == nil {
+			page, err = pageOf(out, l.Token)
+		}
+		return err
+	})
+	return page, err
+}
+
+func pageOf(out *s3.ListObjectsV2Output, token string) (Page, error) {
+	// The SDK reads nearly any web page as an empty listing.
+	if out.Name == nil && out.IsTruncated == nil {
+		return Page{}, errNotS3
+	}
+	page := Page{Objects: make([]Info, 0, len(out.Contents))}
+	if aws.ToBool(out.IsTruncated) {
+		page.Next = aws.ToString(out.NextContinuationToken)
+		if page.Next == "" || page.Next == token {
+			return Page{}, errors.New("the store cut the listing short and gave no way to continue it; it must support ListObjectsV2")
+		}
+	}
+	var failure error
+	decode := func(key *string) string {
+		if out.EncodingType != types.EncodingTypeUrl {
+			return aws.ToString(key)
+		}
+		decoded, err := url.QueryUnescape(aws.ToString(key))
+		if err != nil {
+			failure = fmt.Errorf("the store listed the badly encoded key %q: %w", *key, err)
+		}
+		return decoded
+	}
+	for _, o := range out.Contents {
+		page.Objects = append(page.Objects, Info{
+			Key: decode(o.Key), Size: aws.ToInt64(o.Size), ETag: quoted(o.ETag),
+			Modified: aws.ToTime(o.LastModified), StorageClass: storageClass(o.StorageClass),
+		})
+	}
+	for _, p := range out.CommonPrefixes {
+		page.Prefixes = append(page.Prefixes, decode(p.Prefix))
+	}
+	return page, failure
+}
+
+// put writes an object in one request. The caller fills in the options of in.
+func (s *s3Store) put(ctx context.Context, ref Ref, in s3.PutObjectInput, body []byte) (out *s3.PutObjectOutput, err error) {
+	in.Bucket, in.Key, in.ExpectedBucketOwner = &ref.Bucket, &ref.Key, optional(ref.Owner)
+	err = s.do(ctx, "write", ref, func(c *s3.Client) (err error) {
+		in.Body = bytes.NewReader(body)
+		if out, err = c.PutObject(ctx, &in); err == nil && out.ETag == nil {
+			return errNotS3
+		}
+		return err
+	})
+	return out, err
+}
+
+func (s *s3Store) Create(ctx context.Context, ref Ref, body []byte) error {
+	_, err := s.put(ctx, ref, s3.PutObjectInput{IfNoneMatch: aws.String("*")}, body)
+	if errors.Is(err, errPrecondition) {
+		return fmt.Errorf("%s: %w", ref, ErrExists)
+	}
+	return err
+}
+
+// checkWrite sends an object with the wrong digest. A store looks at the bucket
+// and the caller's rights first, and then discards what it was sent.
+func (s *s3Store) checkWrite(ctx context.Context, ref Ref) error {
+	_, err := s.put(ctx, ref, s3.PutObjectInput{ContentMD5: aws.String("AAAAAAAAAAAAAAAAAAAAAA==")}, []byte("\n"))
+	if err == nil {
+		_ = s.Delete(ctx, ref) // the store checks no digests; a key that may only write is still good enough
+	}
+	if errors.Is(err, errDigest) {
+		return nil
+	}
+	return err
+}
+
+func (s *s3Store) Delete(ctx context.Context, ref Ref) error {
+	err := s.do(ctx, "delete", ref, func(c *s3.Client) error {
+		_, err := c.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &ref.Bucket, Key: &ref.Key, ExpectedBucketOwner: optional(ref.Owner)})
+		return err
+	})
+	if errors.Is(err, ErrNoKey) {
+		return nil
+	}
+	return err
+}
