@@ -12,10 +12,12 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/maprun/maprun/internal/rawjson"
 )
 
 // MaxDepth is how deeply arrays and objects may nest.
-const MaxDepth = 1000
+const MaxDepth = rawjson.MaxDepth
 
 // A Position is a place in a file. Both numbers start at 1, and columns count
 // characters.
