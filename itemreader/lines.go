@@ -1,0 +1,185 @@
+package itemreader
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+const (
+	lineBufferBytes = 256 << 10
+	peekBytes       = 64 << 10
+)
+
+// A lineReader splits text at LF, CRLF or CR. Unlike bufio.Scanner it can look
+// ahead, and it never passes off the part before a read error as a last line.
+type lineReader struct {
+	src         io.Reader
+	err         error  // from src; reported once buf is used up
+	buf         []byte // buf[pos:] is unread
+	pos         int
+	lf, cr      int   // buf[pos:lf] holds no LF, and buf[pos:cr] no CR
+	number      int64 // of the last line returned
+	limit       int
+	decodedFrom string // the encoding, unless it is UTF-8
+}
+
+// fill reads more into buf, or sets err.
+func (l *lineReader) fill() {
+	if l.pos > 0 {
+		l.buf = l.buf[:copy(l.buf, l.buf[l.pos:])]
+		l.lf, l.cr, l.pos = l.lf-l.pos, l.cr-l.pos, 0
+	}
+	if len(l.buf) == cap(l.buf) {
+		l.buf = slices.Grow(l.buf, max(len(l.buf), lineBufferBytes))
+	}
+	var n int
+	n, l.err = l.src.Read(l.buf[len(l.buf):cap(l.buf)])
+	l.buf = l.buf[:len(l.buf)+n]
+}
+
+// peek returns the text ahead: the same amount however the source delivers it.
+func (l *lineReader) peek() []byte {
+	for len(l.buf)-l.pos < peekBytes && l.err == nil {
+		l.fill()
+	}
+	return l.buf[l.pos:min(len(l.buf), l.pos+peekBytes)]
+}
+
+// ahead returns a reader of the whole lines that peek sees, which leaves l where it is.
+func (l *lineReader) ahead() lineReader {
+	text := l.peek()
+	if len(text) == peekBytes || !errors.Is(l.err, io.EOF) {
+		if end := bytes.LastIndexAny(text, "\r\n"); end >= 0 {
+			text = text[:end+1]
+		}
+	}
+	return lineReader{buf: text, err: io.EOF, number: l.number, limit: peekBytes}
+}
+
+// Read gives the rest of the text to a parser that does not work by lines.
+func (l *lineReader) Read(p []byte) (int, error) {
+	switch {
+	case l.pos < len(l.buf):
+		n := copy(p, l.buf[l.pos:])
+		l.pos += n
+		return n, nil
+	case l.err != nil:
+		return 0, l.err
+	}
+	return l.src.Read(p)
+}
+
+// next returns a line of valid text and its ending, which last until the next
+// call. After the last line it returns io.EOF itself.
+func (l *lineReader) next() (line, ending []byte, err error) {
+	if line, ending, err = l.nextUnchecked(); err != nil {
+		return nil, nil, err
+	}
+	if _, err := l.checkText(line); err != nil {
+		return nil, nil, atLine(l.number, err)
+	}
+	return line, ending, nil
+}
+
+func (l *lineReader) nextUnchecked() (line, ending []byte, err error) {
+	for {
+		l.lf, l.cr = seek(l.buf, max(l.lf, l.pos), '\n'), seek(l.buf, max(l.cr, l.pos), '\r')
+		end := min(l.lf, l.cr)
+		after := end + 1
+		switch {
+		case end-l.pos > l.limit:
+			return nil, nil, atLine(l.number+1, tooLarge(l.limit))
+		case l.lf < l.cr:
+		case after < len(l.buf):
+			if l.lf == after {
+				after++
+			}
+		case l.err == nil: // no ending yet, or a CR that an LF may follow
+			l.fill()
+			continue
+		case l.err != io.EOF:
+			return nil, nil, atLine(l.number+1, l.err)
+		case l.pos == len(l.buf):
+			return nil, nil, io.EOF
+		default:
+			after = len(l.buf)
+		}
+		line, ending = l.buf[l.pos:end], l.buf[end:after]
+		l.pos = after
+		l.number++
+		return line, ending, nil
+	}
+}
+
+// seek returns the offset of the first c in b[from:], or len(b).
+func seek(b []byte, from int, c byte) int {
+	if i := bytes.IndexByte(b[from:], c); i >= 0 {
+		return from + i
+	}
+	return len(b)
+}
+
+// checkText refuses bytes that are not text, and gives their offset.
+func (l *lineReader) checkText(text []byte) (int, error) {
+	if l.decodedFrom == "" && utf8.Valid(text) {
+		return 0, nil
+	}
+	for i := 0; i < len(text); {
+		char, width := utf8.DecodeRune(text[i:])
+		switch {
+		case char != utf8.RuneError:
+		case l.decodedFrom != "": // a decoder marks what it cannot read with U+FFFD
+			return i, fmt.Errorf("some bytes are not %s text; name the right encoding with %s, or save the file as UTF-8", l.decodedFrom, label("Encoding"))
+		case width == 1:
+			return i, fmt.Errorf("the byte 0x%02X is not UTF-8; name the file's encoding with %s, such as windows-1252, or save it as UTF-8", text[i], label("Encoding"))
+		}
+		i += width
+	}
+	return 0, nil
+}
+
+// eachLine calls do with each line that is not blank, and says where it failed.
+func (l *lineReader) eachLine(do func(line []byte) error) error {
+	for {
+		line, _, err := l.next()
+		if err == io.EOF {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if isBlank(line) {
+			continue
+		}
+		if err := do(line); err != nil {
+			return atLine(l.number, err)
+		}
+	}
+}
+
+func isBlank(text []byte) bool {
+	for _, c := range text {
+		if c != ' ' && c != '\t' && c != '\r' && c != '\n' {
+			return false
+		}
+	}
+	return true
+}
+
+// appendString appends valid UTF-8 as a JSON string.
+func appendString(dst, text []byte) []byte {
+	dst, _ = jsontext.AppendQuote(dst, text) // fails only on invalid UTF-8
+	return dst
+}
+
+func (r *reader) readText() error {
+	return r.lines.eachLine(func(line []byte) error {
+		r.value = appendString(r.value[:0], line)
+		return r.emit(Item{Value: r.value})
+	})
+}
