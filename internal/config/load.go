@@ -14,7 +14,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/goccy/go-yaml"
+
+	"github.com/maprun/maprun/internal/document"
 )
 
 // Load reads a config file, in YAML or JSON. If there is no such file, the
@@ -32,13 +33,20 @@ func Load(path string) (*Config, error) {
 }
 
 func parse(name, dir string, data []byte) (*Config, error) {
-	text, err := yaml.YAMLToJSON(data)
+	text, err := document.ToJSON(name, data)
 	if err != nil {
 		return nil, err
 	}
 	c, err := decode(text)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
+		var pointer jsontext.Pointer
+		if field, ok := errors.AsType[*fieldError](err); ok {
+			for _, token := range field.path {
+				pointer = pointer.AppendToken(token)
+			}
+		}
+		at := document.NewIndex(name, data).Find(string(pointer))
+		return nil, &document.Error{Name: name, Position: at, Message: err.Error()}
 	}
 	c.anchor(dir)
 	return c, nil

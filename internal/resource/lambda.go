@@ -1,0 +1,139 @@
+package resource
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/maprun/maprun/internal/rawjson"
+	"github.com/maprun/maprun/internal/task"
+)
+
+// splitFunction reads a function's name, ARN or partial ARN.
+func splitFunction(s string) (name, qualifier string) {
+	if _, rest, ok := strings.Cut(s, ":function:"); ok {
+		s = rest
+	}
+	name, qualifier, _ = strings.Cut(s, ":")
+	return name, qualifier
+}
+
+// The values of InvocationType.
+const (
+	synchronous  = "RequestResponse"
+	asynchronous = "Event"
+	dryRun       = "DryRun"
+)
+
+// An invocation is what is asked of a Lambda function.
+type invocation struct {
+	qualifier     string
+	kind          string // empty for synchronous
+	clientContext string
+	wantLog       bool
+	payload       []byte
+}
+
+// invokeLambda serves lambda:invoke, which wraps the function's output as the
+// Lambda API does.
+func (r *Router) invokeLambda(ctx context.Context, t *task.Task) task.Result {
+	p := readParameters(t.Input, "FunctionName", "Payload", "Qualifier", "InvocationType", "LogType", "ClientContext")
+	name, qualifier := splitFunction(p.required("FunctionName"))
+	if q := p.text("Qualifier"); q != "" {
+		qualifier = q
+	}
+	in := invocation{
+		qualifier:     qualifier,
+		kind:          p.oneOf("InvocationType", synchronous, asynchronous, dryRun),
+		clientContext: p.text("ClientContext"),
+		wantLog:       p.oneOf("LogType", "None", "Tail") == "Tail",
+		payload:       event(p.values["Payload"]),
+	}
+	onAWS := r.owner(name).lambdas[name]
+	if onAWS == nil && in.clientContext != "" {
+		p.failf("the parameter ClientContext is supported only for functions on AWS; pass its data in Payload")
+	}
+	if p.err != nil {
+		return task.Failure(errorRuntime, "lambda:invoke: %v", p.err)
+	}
+	var result task.Result
+	version := "$LATEST"
+	if onAWS != nil {
+		result, version = onAWS.invoke(ctx, t, in)
+	} else {
+		result = r.invokeHere(ctx, t, name, in)
+		if _, err := strconv.ParseUint(qualifier, 10, 32); err == nil {
+			version = qualifier
+		}
+	}
+	if result.Error != "" || result.Unstarted {
+		return result
+	}
+	wrapped := t.Success(envelope(in, result, version))
+	wrapped.Log = result.Log
+	return wrapped
+}
+
+// event returns what the function is sent. As on AWS, a string that holds JSON
+// stands for that JSON, and no payload for an empty object.
+func event(payload []byte) []byte {
+	if payload == nil {
+		return []byte("{}")
+	}
+	if text, ok := rawjson.String(payload); ok {
+		if held, err := rawjson.Compact([]byte(text)); err == nil {
+			return held
+		}
+	}
+	return payload
+}
+
+func (r *Router) invokeHere(ctx context.Context, t *task.Task, name string, in invocation) task.Result {
+	if in.kind == dryRun {
+		if err := r.checkFunction(name); err != nil {
+			return task.Failure(task.ErrorNotFound, "%v", err)
+		}
+		return task.Result{}
+	}
+	call := *t
+	call.Function, call.Input = name, in.payload
+	if in.kind == synchronous {
+		return r.call(ctx, &call)
+	}
+	// AWS queues an event and answers at once. With no such queue here, waiting
+	// is what keeps a crash or the end of the run from losing it.
+	call.Timeout = 0
+	result := r.call(ctx, &call)
+	switch result.Error {
+	case "", task.ErrorNotFound, task.ErrorCancelled:
+		return result
+	}
+	failure := fmt.Sprintf("function %q failed, which InvocationType Event does not pass on: %s: %s", name, result.Error, task.Message(result.Cause))
+	r.options.Notice(failure)
+	return task.Result{Log: result.Log + failure + "\n"}
+}
+
+// envelope is written by hand, so that a large payload is copied and not parsed again.
+func envelope(in invocation, result task.Result, version string) []byte {
+	status, payload := 200, result.Output
+	b := append(make([]byte, 0, len(payload)+400), '{')
+	switch in.kind {
+	case asynchronous:
+		status, payload = 202, []byte(`""`)
+	case dryRun:
+		status, payload = 204, []byte(`""`)
+	default:
+		b = append(rawjson.AppendString(append(b, `"ExecutedVersion":`...), version), ',')
+		if in.wantLog {
+			b = append(base64.StdEncoding.AppendEncode(append(b, `"LogResult":"`...), []byte(result.Log)), `",`...)
+		}
+	}
+	b = append(append(b, `"Payload":`...), payload...)
+	return fmt.Appendf(b, `,"SdkHttpMetadata":{"AllHttpHeaders":{"Content-Type":["application/json"]},`+
+		`"HttpHeaders":{"Content-Type":"application/json"},"HttpStatusCode":%d},`+
+		`"SdkResponseMetadata":{"RequestId":"%s"},"StatusCode":%[1]d}`, status, uuid.NewString())
+}

@@ -1,0 +1,107 @@
+package task
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"runtime/debug"
+	"time"
+
+	"github.com/maprun/maprun/internal/rawjson"
+)
+
+// A Func is a function written in Go. It is called for many tasks at once. An
+// empty output stands for null. An error or a panic fails the task.
+//
+// It should return soon after ctx ends. Under a timeout the task ends anyway,
+// and the call is left behind. With none, the call is made on the caller's own
+// goroutine, and a stop waits for it.
+type Func func(ctx context.Context, input json.RawMessage) (json.RawMessage, error)
+
+// An Error, returned or wrapped by a Func, gives the failure a name that Retry
+// and Catch can match. Any other error is named States.TaskFailed.
+type Error struct {
+	Name  string
+	Cause string
+}
+
+func (e Error) Error() string {
+	if e.Cause == "" {
+		return e.Name
+	}
+	return e.Name + ": " + e.Cause
+}
+
+type taskKey struct{}
+
+// FromContext returns the task that a Func was called for, or nil.
+func FromContext(ctx context.Context) *Task {
+	t, _ := ctx.Value(taskKey{}).(*Task)
+	return t
+}
+
+func (f Func) run(ctx context.Context, t *Task, limit time.Duration) Result {
+	if limit == 0 {
+		return f.call(ctx, t)
+	}
+	timed, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	own := *t // the call may outlive Run
+	own.Input = bytes.Clone(t.Input)
+	done := make(chan Result, 1)
+	go func() { done <- f.call(timed, &own) }()
+	select {
+	case r := <-done:
+		if r.Error == "" || timed.Err() == nil {
+			return r
+		}
+	case <-timed.Done():
+	}
+	if ctx.Err() != nil {
+		return Cancelled()
+	}
+	return TimedOut(limit)
+}
+
+func (f Func) call(ctx context.Context, t *Task) (r Result) {
+	defer func() {
+		if value := recover(); value != nil {
+			r = Failure(ErrorPanic, "panic: %v", value)
+			r.Log = clip(string(debug.Stack()), logSize)
+		}
+	}()
+	// The function gets and gives copies: a retry needs the input as it was, and
+	// the output must not change if the function uses its buffer again.
+	input := bytes.Clone(t.Input)
+	output, err := f(context.WithValue(ctx, taskKey{}, t), input)
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return Cancelled()
+	case err != nil:
+		return returned(err)
+	case len(output) == 0:
+		return t.Success([]byte("null"))
+	case len(output) > t.ReadLimit():
+		return t.TooLarge()
+	case bytes.Equal(output, t.Input):
+		return t.Success(t.Input)
+	}
+	compact, err := rawjson.Compact(bytes.Clone(output))
+	if err != nil {
+		return Failure(ErrorFailed, "function %q returned something other than JSON: %v", t.Function, err)
+	}
+	return t.Success(compact)
+}
+
+func returned(err error) Result {
+	named, ok := errors.AsType[Error](err)
+	if pointer, is := errors.AsType[*Error](err); is {
+		named, ok = *pointer, true
+	}
+	if !ok {
+		return Failure(ErrorFailed, "%v", err)
+	}
+	return Failure(cmp.Or(named.Name, ErrorFailed), "%s", named.Cause)
+}

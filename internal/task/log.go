@@ -1,0 +1,53 @@
+package task
+
+import (
+	"os"
+	"strings"
+	"sync"
+)
+
+// logSize is how much of an attempt's standard error is kept.
+const logSize = 4096
+
+// A logPipe empties a process's standard error, so that it never blocks, and
+// keeps the end of it.
+type logPipe struct {
+	file *os.File
+	done chan struct{} // closed when the pipe ends or its process is killed
+
+	mu   sync.Mutex
+	tail []byte
+}
+
+func newLogPipe(f *os.File) *logPipe {
+	l := &logPipe{file: f, done: make(chan struct{})}
+	go func() {
+		defer close(l.done)
+		l.follow()
+	}()
+	return l
+}
+
+var logBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
+
+// keep adds to the tail. The caller holds mu.
+func (l *logPipe) keep(b []byte) {
+	b = b[max(0, len(b)-logSize):]
+	if excess := len(l.tail) + len(b) - logSize; excess > 0 {
+		l.tail = l.tail[:copy(l.tail, l.tail[excess:])]
+	}
+	l.tail = append(l.tail, b...)
+}
+
+// take returns the end of what was written since the last take.
+func (l *logPipe) take() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.catchUp()
+	if len(l.tail) == 0 {
+		return ""
+	}
+	log := strings.ToValidUTF8(string(l.tail), "\uFFFD")
+	l.tail = l.tail[:0]
+	return log
+}

@@ -1,0 +1,29 @@
+//go:build unix && !linux
+
+package task
+
+import (
+	"os"
+	"syscall"
+)
+
+// maxProcesses stays well below Go's limit on threads: waiting for each takes one.
+const maxProcesses = 4000
+
+func (c *child) attributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
+
+// awaitExit leaves the waiting to wait4.
+func (c *child) awaitExit() {}
+
+// unread cannot be told from a pipe's writing end here.
+func unread(*os.File) int { return 0 }
+
+// scratchFile returns a file with no name.
+func scratchFile() (*os.File, error) {
+	f, err := os.CreateTemp("", "maprun-groups-")
+	if err != nil {
+		return nil, err
+	}
+	_ = os.Remove(f.Name())
+	return f, nil
+}

@@ -1,0 +1,49 @@
+package task
+
+import (
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// maxProcesses is no real bound here, where waiting for one takes no thread.
+const maxProcesses = 1 << 20
+
+func (c *child) attributes() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL, PidFD: &c.pidfd}
+}
+
+// awaitExit waits in Go's poller, where the kernel allows it, so that a process
+// does not tie up a thread.
+func (c *child) awaitExit() {
+	if c.pidfd < 0 {
+		return
+	}
+	_ = syscall.SetNonblock(c.pidfd, true)
+	f := os.NewFile(uintptr(c.pidfd), "pidfd")
+	defer f.Close()
+	if conn, err := f.SyscallConn(); err == nil {
+		_ = conn.Read(func(fd uintptr) bool {
+			n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+			return n > 0 || err != nil
+		})
+	}
+}
+
+// unread returns how many bytes are still in a pipe, given its writing end.
+func unread(f *os.File) (n int) {
+	if conn, err := f.SyscallConn(); err == nil {
+		_ = conn.Control(func(fd uintptr) { n, _ = unix.IoctlGetInt(int(fd), unix.TIOCINQ) })
+	}
+	return n
+}
+
+// scratchFile returns a file with no name, which a full disk cannot affect.
+func scratchFile() (*os.File, error) {
+	fd, err := unix.MemfdCreate("groups", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), "groups"), nil
+}

@@ -1,0 +1,174 @@
+package task
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/maprun/maprun/internal/config"
+	"github.com/maprun/maprun/internal/rawjson"
+)
+
+// The error names of failures that the user's code did not name itself.
+const (
+	ErrorFailed    = "States.TaskFailed"
+	ErrorTimeout   = "States.Timeout"
+	ErrorTooLarge  = "States.DataLimitExceeded"
+	ErrorCancelled = "Task.Cancelled" // the context ended, or the Runner closed, after the task began
+	ErrorPanic     = "Runtime.Panic"
+	ErrorExit      = "Runtime.ExitError" // a Lambda runtime's process ended
+	ErrorUnnamed   = "Lambda.Unknown"    // an error payload with no errorType
+	ErrorNotFound  = "Lambda.ResourceNotFoundException"
+)
+
+// Step Functions' own bounds on an error's name and cause.
+const (
+	maxName  = 256
+	maxCause = 32768
+)
+
+// Failure returns a failed Result.
+func Failure(name, format string, args ...any) Result {
+	return Result{Error: clip(name, maxName), Cause: clip(fmt.Sprintf(format, args...), maxCause)}
+}
+
+// TooLarge is the Result of a task whose output is past its limit.
+func (t *Task) TooLarge() Result {
+	return Failure(ErrorTooLarge, "the output is larger than the limit of %d bytes; "+
+		"write large results to a bucket and return the key, or raise limits.payloadBytes", t.OutputLimit())
+}
+
+// OutputLimit is MaxOutput, or the default payload limit if that is zero.
+func (t *Task) OutputLimit() int {
+	if t.MaxOutput > 0 {
+		return t.MaxOutput
+	}
+	return config.DefaultPayloadBytes
+}
+
+// ReadLimit bounds the text that is read for an output. It leaves room for the
+// whitespace and the framing that do not count towards OutputLimit.
+func (t *Task) ReadLimit() int { return 2*t.OutputLimit() + 4096 }
+
+// Success is the Result of a task with this compact output, if it is within the limit.
+func (t *Task) Success(output []byte) Result {
+	if len(output) > t.OutputLimit() {
+		return t.TooLarge()
+	}
+	return Result{Output: output}
+}
+
+// Printed is the Result of a task that gave this text: JSON, or else a string
+// less one final newline, or null if there is none. The Result may share text.
+func (t *Task) Printed(text []byte) Result {
+	if len(text) == 0 {
+		return t.Success([]byte("null"))
+	}
+	if line, cut := bytes.CutSuffix(text, []byte("\n")); cut {
+		text = bytes.TrimSuffix(line, []byte("\r"))
+	}
+	output, err := rawjson.Compact(text)
+	switch {
+	case err == nil:
+		return t.Success(output)
+	case errors.Is(err, rawjson.ErrTooDeep):
+		return Failure(ErrorFailed, "the output's %v", err)
+	case !utf8.Valid(text):
+		return Failure(ErrorFailed, "the output is not UTF-8 text; write binary data to a file or a bucket, or encode it as base64")
+	}
+	return t.Success(rawjson.AppendString(nil, string(text)))
+}
+
+// TimeLimit is the shorter of the task's Timeout and its function's, where zero is none.
+func (t *Task) TimeLimit(function time.Duration) time.Duration {
+	if t.Timeout > 0 && function > 0 {
+		return min(t.Timeout, function)
+	}
+	return max(t.Timeout, function)
+}
+
+// TimedOut is the Result of a task that ran for all of its time.
+func TimedOut(limit time.Duration) Result {
+	return Failure(ErrorTimeout, "the task did not finish within %v", limit)
+}
+
+// Cancelled is the Result of a task that was stopped while it ran.
+func Cancelled() Result { return Failure(ErrorCancelled, "the task was stopped before it finished") }
+
+// Reported is the Result of a function that failed with this payload. As on AWS,
+// its errorType is the error and the whole payload is the cause.
+func Reported(payload []byte) Result {
+	object, _ := rawjson.Compact(payload)
+	name, message := errorFields(object)
+	if name == "" {
+		name = ErrorUnnamed
+	}
+	if len(payload) > maxCause && message != "" {
+		// Cutting the payload would leave broken JSON. An escape takes up to six bytes.
+		payload = rawjson.AppendString([]byte(`{"errorType":`), clip(name, maxName))
+		payload = rawjson.AppendString(append(payload, `,"errorMessage":`...), clip(message, maxCause/8))
+		payload = append(payload, '}')
+	}
+	return Failure(name, "%s", bytes.TrimSpace(payload))
+}
+
+// errorFields reads errorType and errorMessage from compact JSON, or from nil.
+func errorFields(object []byte) (name, message string) {
+	if len(object) == 0 {
+		return "", ""
+	}
+	return textOf(rawjson.Member(object, "errorType")), textOf(rawjson.Member(object, "errorMessage"))
+}
+
+// textOf returns a string bare, null or no value as nothing, and anything else as JSON.
+func textOf(value []byte) string {
+	if len(value) == 0 || string(value) == "null" {
+		return ""
+	}
+	if s, ok := rawjson.String(value); ok {
+		return s
+	}
+	return string(value)
+}
+
+// Message returns a cause as people should read it: the errorMessage of an error
+// payload, and any other cause as it is.
+func Message(cause string) string {
+	if !strings.HasPrefix(cause, "{") {
+		return cause
+	}
+	object, _ := rawjson.Compact([]byte(cause))
+	if _, message := errorFields(object); message != "" {
+		return message
+	}
+	return cause
+}
+
+// clip makes s valid UTF-8 of at most n bytes, marking any cut.
+func clip(s string, n int) string {
+	const mark = "..."
+	s = strings.ToValidUTF8(s, "\uFFFD")
+	if len(s) <= n {
+		return s
+	}
+	return strings.ToValidUTF8(s[:n-len(mark)], "") + mark
+}
+
+// withLogEnd follows what happened with the last lines of the log.
+func withLogEnd(what, log string) string {
+	const most = 1000
+	log = strings.TrimSpace(log)
+	if len(log) > most {
+		log = strings.ToValidUTF8(log[len(log)-most:], "")
+		if _, wholeLines, ok := strings.Cut(log, "\n"); ok {
+			log = wholeLines
+		}
+	}
+	if log == "" {
+		return what
+	}
+	return what + ": " + log
+}
