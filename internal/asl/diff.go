@@ -131,6 +131,9 @@ func (d *differ) value(field string, old, new []byte) {
 		}
 		return ": " + string(bytes.Join(values, []byte(" -> ")))
 	}
+	if bytes.Equal(old, new) {
+		return
+	}
 	from, to := slices.Collect(rawjson.Elements(old)), slices.Collect(rawjson.Elements(new))
 	text, isString := rawjson.String(old)
 	switch {
@@ -138,7 +141,7 @@ func (d *differ) value(field string, old, new []byte) {
 		d.add("%s added%s", field, quote(new))
 	case new == nil:
 		d.add("%s removed%s", field, quote(old))
-	case bytes.Equal(old, new) || isString && rawjson.IsString(new, text):
+	case isString && rawjson.IsString(new, text): // escaped differently
 	case old[0] == '{' && new[0] == '{':
 		pairMembers(old, new, func(name string, old, new []byte) { d.value(field+"."+name, old, new) })
 	case len(from) > 0 && len(from) == len(to):

@@ -92,7 +92,7 @@ func (c *compiler) failText(o *object, name string) *Text {
 	if err != nil {
 		c.refuse(n, "Value must be a Reference Path or an intrinsic function call: %v", err)
 	}
-	return &Text{dynamic: dynamic{value: value, field: n.name, source: text}}
+	return &Text{dynamic: dynamic{value: expr.InField(value, n.name), field: n.name, source: text}}
 }
 
 // String returns the text. A nil Text is empty.
@@ -102,11 +102,6 @@ func (t *Text) String(s expr.Scope) (string, error) {
 	}
 	if t.value == nil {
 		return t.literal, nil
-	}
-	if path, ok := t.value.(*expr.Path); ok {
-		if _, found := path.Lookup(s); !found {
-			return "", t.fail("The JSONPath '%s' specified for the field '%s' could not be found in the input '%s'", t.source, t.field, shown(s.Input))
-		}
 	}
 	value, err := t.value.Eval(s)
 	if err != nil {

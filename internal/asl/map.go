@@ -23,7 +23,7 @@ const (
 	onlyDistributed = `needs a Distributed Map; set ProcessorConfig to {"Mode": "DISTRIBUTED", "ExecutionType": "STANDARD"}`
 )
 
-// parameterNames are what readers and writers take, the required ones first.
+// parameterNames are what readers and writers take.
 var parameterNames = map[string]struct{ required, optional []string }{
 	readerconfig.GetObject:   {[]string{"Bucket", "Key"}, []string{"VersionId", "ExpectedBucketOwner"}},
 	readerconfig.ListObjects: {[]string{"Bucket"}, []string{"Prefix"}},

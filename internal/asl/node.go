@@ -120,6 +120,7 @@ type object struct {
 	c      *compiler
 	fields []*node // those not yet taken
 	known  []string
+	needed [][]string
 }
 
 // object returns nil if n is absent or no object.
@@ -157,21 +158,8 @@ func (o *object) require(name string) *node {
 	return n
 }
 
-// missing reports that one of the fields is needed, unless a mistyped field
-// is about to be reported with the same advice.
-func (o *object) missing(names ...string) {
-	if slices.ContainsFunc(o.fields, func(n *node) bool { return o.c.hint(n.name, names) != "" && !isField(n.name) }) {
-		return
-	}
-	if len(names) == 1 {
-		o.c.refuse(o.node, "These fields are required: [%s]", names[0])
-	} else {
-		o.c.refuse(o.node, "One of these fields is required: [%s]", strings.Join(names, ", "))
-	}
-}
-
-// isField reports whether name is a real field that is spelled much like another.
-func isField(name string) bool { return name == "Result" || name == "States" || name == "StartAt" }
+// missing notes, for close to report, that one of the fields is needed.
+func (o *object) missing(names ...string) { o.needed = append(o.needed, names) }
 
 // takeIf takes a field that is allowed only in some places, and elsewhere
 // refuses it for the given reason.
@@ -216,6 +204,16 @@ func (c *compiler) either(a, b *node) *node {
 func (o *object) comment() { o.c.is(o.take("Comment"), "string") }
 
 func (o *object) close() {
+	for _, names := range o.needed {
+		switch {
+		case slices.ContainsFunc(o.fields, func(n *node) bool { return o.c.hint(n.name, names) != "" }):
+			// The mistyped field's own problem says it all.
+		case len(names) == 1:
+			o.c.refuse(o.node, "These fields are required: [%s]", names[0])
+		default:
+			o.c.refuse(o.node, "One of these fields is required: [%s]", strings.Join(names, ", "))
+		}
+	}
 	for _, n := range o.fields {
 		o.c.refuse(n, "Field '%s' is not supported%s", clip(n.name, 80), o.c.hint(n.name, o.known))
 	}

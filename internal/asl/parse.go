@@ -147,6 +147,7 @@ func (c *compiler) topLevel(n *node) {
 	c.openScope(false)
 	for _, p := range c.members(o.extension("Parameters")) {
 		c.declare(p, p.name)
+		c.scope.reserved[p.name] = true
 		m.Parameters = append(m.Parameters, Variable{p.name, p.raw})
 	}
 	m.Root = c.flow(o, nil, 0)

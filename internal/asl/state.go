@@ -1,8 +1,9 @@
 package asl
 
 import (
-	"bytes"
 	"regexp"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/maprun/maprun/internal/expr"
 	"github.com/maprun/maprun/internal/rawjson"
@@ -93,16 +94,20 @@ func (c *compiler) dataFlow(s *State, o *object) {
 	}
 }
 
-var blindStates = regexp.MustCompile(`\$states\.(input|context)\b`)
+var (
+	awayFromResult = regexp.MustCompile(`\$states\.(input|context)\b`)
+	towardsResult  = regexp.MustCompile(`\$states|\.[ (]*%|%\.`)
+)
 
 // maySeeResult errs towards true: an expression can reach the result without
-// spelling $states.result, as in $lookup($states, 'result').
+// spelling $states.result, by $lookup($states, 'result') or the parent operator.
 func maySeeResult(n *node) bool {
 	if n == nil {
 		return false
 	}
-	return bytes.Contains(n.raw, []byte(`\u00`)) || bytes.Contains(n.raw, []byte("%.")) ||
-		bytes.Count(n.raw, []byte("$states")) > len(blindStates.FindAllIndex(n.raw, -1))
+	text := jsontext.Value(n.raw).Clone()
+	err := text.Format() // undoes needless escapes
+	return err != nil || towardsResult.Match(awayFromResult.ReplaceAll(text, nil))
 }
 
 // exit compiles Next and End.

@@ -37,7 +37,10 @@ func (c *compiler) assign(n *node, allow expr.Allow) *Assign {
 		return nil
 	}
 	for _, member := range members {
-		c.declare(member, strings.TrimSuffix(member.name, ".$"))
+		name := strings.TrimSuffix(member.name, ".$")
+		c.declare(member, name)
+		// AWS lets an inner scope reuse a name that only catchers assign.
+		c.scope.reserved[name] = c.scope.reserved[name] || !allow.ErrorOutput
 	}
 	return &Assign{c.template(n, allow), len(members)}
 }
@@ -47,6 +50,7 @@ type scope struct {
 	outer    *scope
 	isolated bool // a Distributed Map's child, which sees nothing of outer
 	assigned map[string]bool
+	reserved map[string]bool // the names that inner scopes may not assign
 	assigns  []mention
 	reads    []mention
 }
@@ -57,7 +61,7 @@ type mention struct {
 }
 
 func (c *compiler) openScope(isolated bool) {
-	c.scope = &scope{outer: c.scope, isolated: isolated, assigned: map[string]bool{}}
+	c.scope = &scope{outer: c.scope, isolated: isolated, assigned: map[string]bool{}, reserved: map[string]bool{}}
 	c.scopes = append(c.scopes, c.scope)
 }
 
@@ -96,13 +100,17 @@ func (s *scope) find(name string) (assigned, visible bool) {
 	return false, false
 }
 
+func (s *scope) shadows(name string) bool {
+	return s.outer != nil && !s.isolated && (s.outer.reserved[name] || s.outer.shadows(name))
+}
+
 // checkVariables runs last, since a variable may be assigned further down the file.
 func (c *compiler) checkVariables() {
 	for _, s := range c.scopes {
 		var names []string
 		for _, m := range s.assigns {
 			names = append(names, m.name)
-			if _, visible := s.find(m.name); visible {
+			if s.shadows(m.name) {
 				c.report(codeShadow, m.at, "The variable '%s' is assigned in an outer scope too; give this one another name", m.name)
 			}
 		}
