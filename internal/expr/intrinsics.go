@@ -1,24 +1,15 @@
 package expr
 
 import (
-	"crypto/md5"  //nolint:gosec // the language offers it
-	"crypto/sha1" //nolint:gosec // the language offers it
-	"crypto/sha256"
-	"crypto/sha512"
 	"encoding/base64"
-	"encoding/binary"
-	"encoding/hex"
 	"fmt"
-	"hash"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/google/uuid"
-
+	"github.com/maprun/maprun/internal/expr/primitive"
 	"github.com/maprun/maprun/internal/rawjson"
 )
 
@@ -50,7 +41,7 @@ var intrinsics = map[string]struct {
 	"MathRandom":     {"start, end[, seed]", 2, 3, (*arguments).mathRandom},
 	"MathAdd":        {"number, number", 2, 2, func(a *arguments) []byte { return integer(a.int32(0) + a.int32(1)) }},
 	"StringSplit":    {"string, delimiters", 2, 2, (*arguments).stringSplit},
-	"UUID":           {"", 0, 0, func(a *arguments) []byte { return quote(newUUID(a.scope.Env)) }},
+	"UUID":           {"", 0, 0, func(a *arguments) []byte { return quote(primitive.UUID(a.scope.Env.Random)) }},
 }
 
 func (a *arguments) string(i int) string {
@@ -228,39 +219,17 @@ func (a *arguments) base64Encode() []byte {
 }
 
 func (a *arguments) base64Decode() []byte {
-	text, err := decodeBase64(string(a.short(0, a.string(0))))
+	text, err := primitive.DecodeBase64(string(a.short(0, a.string(0))))
 	if err != nil {
 		return a.invalid(0, "Base64 text")
 	}
 	return quote(text)
 }
 
-// decodeBase64 takes text with or without padding.
-func decodeBase64(s string) (string, error) {
-	data, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(s, "=\r\n"))
-	return strings.ToValidUTF8(string(data), "\uFFFD"), err
-}
-
-const hashNames = "MD5, SHA-1, SHA-256, SHA-384 or SHA-512"
-
-var hashes = map[string]func() hash.Hash{
-	"MD5": md5.New, "SHA-1": sha1.New, "SHA-256": sha256.New, "SHA-384": sha512.New384, "SHA-512": sha512.New,
-}
-
-func digest(data []byte, algorithm string) (string, bool) {
-	newHash, ok := hashes[algorithm]
-	if !ok {
-		return "", false
-	}
-	h := newHash()
-	h.Write(data)
-	return hex.EncodeToString(h.Sum(nil)), true
-}
-
 func (a *arguments) hash() []byte {
-	sum, ok := digest(a.short(0, plain(a.values[0])), a.string(1))
+	sum, ok := primitive.Digest(a.short(0, plain(a.values[0])), a.string(1))
 	if !ok {
-		return a.invalid(1, hashNames)
+		return a.invalid(1, primitive.Algorithms)
 	}
 	return quote(sum)
 }
@@ -279,13 +248,9 @@ func (a *arguments) mathRandom() []byte {
 		return a.invalid(1, "greater than argument 1")
 	}
 	if len(a.values) == 2 {
-		return integer(start + seeded(a.scope.Env.Random()).Int64N(end-start))
+		return integer(start + primitive.Seeded(a.scope.Env.Random()).Int64N(end-start))
 	}
-	return integer(start + seeded(uint64(a.integer(2))).Int64N(end-start)) //nolint:gosec // any bits make a seed
-}
-
-func seeded(seed uint64) *rand.Rand {
-	return rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // it must be repeatable
+	return integer(start + primitive.Seeded(uint64(a.integer(2))).Int64N(end-start))
 }
 
 func (a *arguments) stringSplit() []byte {
@@ -298,13 +263,4 @@ func (a *arguments) stringSplit() []byte {
 		out = rawjson.AppendString(separate(out), piece)
 	}
 	return append(out, ']')
-}
-
-func newUUID(env Env) string {
-	var id uuid.UUID
-	binary.BigEndian.PutUint64(id[:8], env.Random())
-	binary.BigEndian.PutUint64(id[8:], env.Random())
-	id[6] = id[6]&0x0f | 0x40 // version 4
-	id[8] = id[8]&0x3f | 0x80 // the variant of RFC 9562
-	return id.String()
 }

@@ -1,5 +1,11 @@
 package expr
 
+import (
+	"time"
+
+	"github.com/maprun/maprun/internal/expr/jsonata"
+)
+
 // PerItem returns a function that evaluates an ItemSelector for one item after
 // another. Its argument is the context's Map member, which the result may
 // share memory with. Work that does not depend on the item is done once, so
@@ -20,7 +26,11 @@ type itemEnv struct {
 	item  []byte
 	whole []byte // the context without the item
 	memos map[Value]*memo
+	cache jsonata.Cache
 }
+
+// Now passes on the clock of the Env within.
+func (e *itemEnv) Now() time.Time { return jsonata.Now(e.Env) }
 
 var mapMember = []step{{kind: stepName, names: []string{"Map"}}}
 

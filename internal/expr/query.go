@@ -1,9 +1,11 @@
 package expr
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
+	"github.com/maprun/maprun/internal/expr/jsonata"
 	"github.com/maprun/maprun/internal/rawjson"
 )
 
@@ -62,4 +64,48 @@ func (t *template) addQueries(json []byte, location string, allow Allow) error {
 		t.tail = append(t.tail, json...)
 	}
 	return nil
+}
+
+// A query is one JSONata expression and where it stands.
+type query struct {
+	text, location string
+	compiled       *jsonata.Expression
+}
+
+func parseQuery(text, location string, allow Allow) (Value, error) {
+	members := []string{"input", "context"}
+	if allow.Result {
+		members = append(members, "result")
+	}
+	if allow.ErrorOutput {
+		members = append(members, "errorOutput")
+	}
+	compiled, err := jsonata.Compile(text, members)
+	if err != nil {
+		return nil, err
+	}
+	return &query{text, location, compiled}, nil
+}
+
+func (q *query) Eval(s Scope) ([]byte, error) {
+	data := jsonata.Data{Input: s.Input, Result: s.Result, ErrorOutput: s.ErrorOutput, Env: s.Env}
+	if env, ok := s.Env.(*itemEnv); ok {
+		data.Cache = &env.cache
+	}
+	json, err := q.compiled.Eval(data)
+	var problem string
+	switch {
+	case len(json) > MaxSize:
+		return nil, errTooLarge
+	case err == nil:
+		return json, nil
+	case errors.Is(err, jsonata.ErrUndefined):
+		problem = "returned nothing (undefined)."
+	case errors.Is(err, jsonata.ErrFunction):
+		problem = "returned an unsupported result type."
+	default:
+		problem = "threw an error during evaluation. " + err.Error()
+	}
+	return nil, &Error{Name: queryError, Location: q.location, Cause: fmt.Sprintf(
+		"The JSONata expression '%s' specified for the field '%s' %s", q.text, q.location, problem)}
 }
