@@ -1,0 +1,26 @@
+GO ?= go
+GOLANGCI_LINT ?= golangci-lint
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+
+# The race detector needs a C compiler.
+RACE = $(shell command -v $$($(GO) env CC) >/dev/null 2>&1 && [ "$$($(GO) env CGO_ENABLED)" = 1 ] && echo -race)
+
+# Keeps tests away from the developer's own AWS account and settings.
+TEST_ENV = env -u AWS_PROFILE -u AWS_DEFAULT_PROFILE -u AWS_SESSION_TOKEN -u AWS_ENDPOINT_URL -u AWS_ENDPOINT_URL_S3 \
+	AWS_EC2_METADATA_DISABLED=true AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test AWS_REGION=us-east-1 \
+	AWS_CONFIG_FILE=/dev/null AWS_SHARED_CREDENTIALS_FILE=/dev/null
+
+.PHONY: build test lint integration
+
+build:
+	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/maprun ./cmd/maprun
+
+test:
+	$(TEST_ENV) $(GO) test $(RACE) ./...
+
+lint:
+	$(GOLANGCI_LINT) run ./...
+
+# Needs a Docker engine (or .ci/with-docker), and SeaweedFS's weed on PATH.
+integration:
+	$(TEST_ENV) $(GO) test -tags integration -count=1 -timeout 30m ./integration/...
