@@ -34,6 +34,7 @@ func TestCSVLayouts(t *testing.T) {
 		{"the setting is wrong", asTSV, "a,b\n1,2\n", "!line 1...separated by ','...--delimiter"},
 		{"one column", asCSV, "a\nx\ny;z\nw\n", `{"a":"x"} {"a":"y;z"} {"a":"w"}`},
 		{"one column of lists", separatedBy("COMMA"), "a\nx;y\nz;w\n", `{"a":"x;y"} {"a":"z;w"}`},
+		{"one column and an empty row", asCSV, "# of it\n\n1\n2\n", `{"# of it":"1"} {"# of it":"2"}`},
 		{"short rows", asCSV, "a,b,c\n1,2\n3\n", `{"a":"1","b":"2","c":""} {"a":"3","b":"","c":""}`},
 		{"only a header", asCSV, "a,b\n", ""},
 		{"nothing", asCSV, "", ""},
@@ -54,6 +55,9 @@ func TestCSVTitlesAreNamed(t *testing.T) {
 		{"wider than the table", asCSV, "Sales, Q1, final\na,b\nx,y\n", named},
 		{"narrower than the table", asCSV, "Sales,2026\na,b,c\n1,2,3\n", named},
 		{"padded", asCSV, "Sales,\n,\na,b\n1,2\n", named},
+		{"above one column", asCSV, "Sales report\n\nurl\nx\n", named + " to 2"},
+		{"a comment above one column", asCSV, "# Sales: March\nurl\nx\n", named},
+		{"merged cells", asCSV, "Sales,,Costs\na,b,c\n1,2,3\n", named},
 		{"centred", asCSV, ",,Sales,\na,b,c,d\n", named},
 	})
 }
@@ -62,6 +66,7 @@ func TestCSVCellsStayAsWritten(t *testing.T) {
 	checkFiles(t, false, []fileCase{
 		{"ordinary", asCSV, "a,b,c,d\nC:\\new\\table,5\" pipe,007,\"1,200\"\n", `{"a":"C:\\new\\table","b":"5\" pipe","c":"007","d":"1,200"}`},
 		{"line breaks", asCSV, "a\n\"1\r\n\n2\r3\"\n", `{"a":"1\r\n\n2\r3"}`},
+		{"NUL", asCSV, "name\nx\x00\n", `{"name":"x\u0000"}`},
 		{"doubled quotes", asCSV, "a,b\n\"x\"\"y\",x\"\"y\n", `{"a":"x\"y","b":"x\"\"y"}`},
 		{"spaces", asCSV, "a,b\n 1 , <2>\n", `{"a":" 1 ","b":" <2>"}`},
 		{"unquoted tabs", asTSV, "a\tb\n\"Big\" Al\t\"x\ty\"\n", `{"a":"\"Big\" Al","b":"x\ty"}`},

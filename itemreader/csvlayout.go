@@ -18,6 +18,11 @@ const (
 // sepLine is how a file tells Excel its separator. Excel pads it like any row when it saves.
 var sepLine = regexp.MustCompile(`^"?(?i:sep)=([\t -!#-~])"?[,;\t]*$`)
 
+var (
+	comment    = regexp.MustCompile("^(# .*:|//|```)")
+	columnName = regexp.MustCompile(`^\pL[\pL_ ]*$`)
+)
+
 // A sample is the first rows of a file as one separator would split them.
 type sample struct {
 	delimiter byte
@@ -168,6 +173,9 @@ func checkHeader(s sample, others []sample, stated bool) error {
 	if s.isSentence() {
 		return s.title(s.rows[1].line, "take the spaces out after its separators")
 	}
+	if s.isBanner() || s.isGroupHeading() {
+		return s.title(s.rows[1].line, "skip it all the same and name the columns with "+label("CSVHeaders"))
+	}
 	if s.width(0) > 1 && 2*s.agreeing(0) >= len(s.rows)-1 {
 		return nil
 	}
@@ -189,7 +197,6 @@ func checkHeader(s sample, others []sample, stated bool) error {
 func (s sample) isSentence() bool {
 	spaced := func(cell string) bool { return strings.HasPrefix(cell, " ") }
 	unspaced := func(cell string) bool { return cell != "" && !spaced(cell) }
-	numeric := func(cell string) bool { return strings.ContainsAny(cell, "0123456789") }
 	if s.width(1) < 2 || s.width(2) != s.width(1) {
 		return false
 	}
@@ -197,7 +204,33 @@ func (s sample) isSentence() bool {
 	if !slices.ContainsFunc(first, spaced) || slices.ContainsFunc(first, unspaced) || slices.ContainsFunc(second, spaced) {
 		return false
 	}
-	return s.width(0) != s.width(1) || !slices.ContainsFunc(second, numeric) && slices.ContainsFunc(s.rows[2].cells, numeric)
+	return s.width(0) != s.width(1) || s.secondLooksLikeHeader()
+}
+
+// isBanner reports whether a lone first cell is a comment, or a phrase that an
+// empty line sets off from a column with a name of its own.
+func (s sample) isBanner() bool {
+	if s.width(0) != 1 || len(s.rows) < 3 {
+		return false
+	}
+	first, second, third := s.rows[0], s.rows[1], s.rows[2]
+	if comment.MatchString(first.cells[0]) {
+		return true
+	}
+	return strings.Contains(first.cells[0], " ") && second.line > first.line+1 && third.line == second.line+1 &&
+		columnName.MatchString(second.cells[0])
+}
+
+// isGroupHeading reports whether the first row has gaps, as merged cells leave, above a likelier header.
+func (s sample) isGroupHeading() bool {
+	return s.width(0) > 1 && s.width(1) == s.width(0) && slices.ContainsFunc(s.rows[0].cells[1:], isBlankName) && s.secondLooksLikeHeader() &&
+		!slices.ContainsFunc(s.rows[1].cells, isBlankName)
+}
+
+// secondLooksLikeHeader reports whether digits begin only with the third row.
+func (s sample) secondLooksLikeHeader() bool {
+	numeric := func(cell string) bool { return strings.ContainsAny(cell, "0123456789") }
+	return len(s.rows) > 2 && !slices.ContainsFunc(s.rows[1].cells, numeric) && slices.ContainsFunc(s.rows[2].cells, numeric)
 }
 
 func (s sample) firstRow() string { return rowExcerpt(s.rows[0].cells, s.delimiter) }

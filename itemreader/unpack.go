@@ -139,7 +139,8 @@ func (r *reader) startText(f *file) error {
 		r.lines.decodedFrom = fmt.Sprint(enc)
 	}
 	head := r.lines.peek()
-	if bytes.IndexByte(head[:min(len(head), 32)], 0) >= 0 {
+	// NUL is valid UTF-8, so UTF-16 would otherwise pass. Further down it is data.
+	if nul := bytes.IndexByte(head, 0); nul >= 0 && (nul < 4 || !bytes.ContainsAny(head[:nul], "\r\n")) {
 		return fmt.Errorf("line 1: this is not text, or is UTF-16 without a byte order mark: it begins %s; check %s, or name its encoding with %s",
 			excerpt(head[:min(len(head), 16)]), label("InputType"), label("Encoding"))
 	}
