@@ -85,11 +85,23 @@ func (r jsonReader) explain(err error) *Error {
 		message = "not valid JSON: the text is empty"
 	case errors.As(err, &syntax):
 		offset, message = int(syntax.ByteOffset), "not valid JSON: "+syntax.Err.Error()
+		message += advice(r.text[min(offset, len(r.text)):])
 		if errors.Is(err, jsontext.ErrDuplicateName) {
 			message = duplicate(syntax.JSONPointer.LastToken())
 		}
 	}
 	return &Error{Position: r.at(offset), Message: message}
+}
+
+// advice names the usual slip, given the text from a syntax error on.
+func advice(rest []byte) string {
+	switch {
+	case bytes.HasPrefix(rest, []byte(",")):
+		return "; remove this comma"
+	case bytes.HasPrefix(rest, []byte("//")), bytes.HasPrefix(rest, []byte("/*")):
+		return "; JSON has no comments, so remove this one"
+	}
+	return ""
 }
 
 func duplicate(key string) string {

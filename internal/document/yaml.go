@@ -59,6 +59,13 @@ func explainYAML(text []byte, err error) *Error {
 	if load.ContextMsg != "" && load.ContextMark.Line > 0 {
 		bad.Message += fmt.Sprintf(" (%s from line %d)", load.ContextMsg, load.ContextMark.Line)
 	}
+	// These two look like spaces, so the reader would not find them.
+	lines := bytes.SplitN(text, []byte("\n"), bad.Line+1)
+	if bad.Line <= len(lines) && bytes.HasPrefix(bytes.TrimLeft(lines[bad.Line-1], " "), []byte("\t")) {
+		bad.Message += "; indent with spaces, not tabs"
+	} else if i := bytes.Index(text, []byte(":\u00a0")); i >= 0 {
+		bad.Message += fmt.Sprintf("; replace the no-break space after the colon on line %d", newCursor(text).at(i).Line)
+	}
 	return bad
 }
 
