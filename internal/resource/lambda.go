@@ -113,7 +113,9 @@ func (r *Router) invokeHere(ctx context.Context, t *task.Task, name string, in i
 		return result
 	}
 	failure := fmt.Sprintf("function %q failed, which InvocationType Event does not pass on: %s: %s", name, result.Error, task.Message(result.Cause))
-	r.options.Notice(failure)
+	if _, told := r.owner(name).lostEvents.LoadOrStore(name, true); !told {
+		r.options.Notice(failure + " (later failures are only in each task's log)")
+	}
 	return task.Result{Log: result.Log + failure + "\n"}
 }
 

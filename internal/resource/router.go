@@ -12,6 +12,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/maprun/maprun/internal/blob"
 	"github.com/maprun/maprun/internal/config"
@@ -38,6 +39,8 @@ type Router struct {
 	rates   map[string]*task.Gate // for Remote
 	base    *Router               // the Router that this is a view of, or nil
 	only    string                // a view's own function
+
+	lostEvents sync.Map // names of functions that have failed an asynchronous call
 
 	lambdas map[string]*awsFunction
 	http    *httpClient

@@ -73,10 +73,10 @@ func (c *command) attend(ctx context.Context, p *process, t *Task, limit time.Du
 		r = t.TooLarge()
 	case err != nil:
 		r = Failure(ErrorFailed, "read the output: %v", err)
-	case p.status.success && !c.launcher.isClosed():
-		r = t.Printed(stdout)
 	case c.launcher.isClosed():
 		r = Cancelled()
+	case p.status.success:
+		r = t.Printed(stdout)
 	case p.status.interrupted && len(stdout)+len(log) == 0 && !sleep(ctx, Draining(ctx), 200*time.Millisecond):
 		// Ctrl-C came between the fork and the move to its own group, so the
 		// program never began.

@@ -101,7 +101,9 @@ func (p *process) reap() {
 
 func (p *process) killLeftovers() {
 	p.mu.Lock()
-	p.lingered = !p.killed
+	if !p.killed {
+		p.lingered = true
+	}
 	p.mu.Unlock()
 	p.kill()
 }
@@ -137,7 +139,6 @@ func (p *process) release() (log string) {
 	if p.stdout != nil {
 		_ = p.stdout.file.Close()
 	}
-	p.child.release()
 	p.launcher.released(p)
 	return log
 }

@@ -75,7 +75,7 @@ func (k *keeper) spawn(p program, files [3]*os.File) (*child, error) {
 		done <- err
 	}
 	if err := <-done; err != nil {
-		c.release()
+		c.guardian.forget(c.row)
 		return nil, err
 	}
 	return c, nil
@@ -103,9 +103,12 @@ func reap(pid int) (status syscall.WaitStatus, err error) {
 	}
 }
 
-func (c *child) kill() { _ = syscall.Kill(-c.pid, syscall.SIGKILL) }
-
-func (c *child) release() { c.guardian.forget(c.row) }
+// kill is called once. The guardian forgets the group at once, since its number
+// may now be given to another.
+func (c *child) kill() {
+	_ = syscall.Kill(-c.pid, syscall.SIGKILL)
+	c.guardian.forget(c.row)
+}
 
 func isShortage(err error) bool {
 	errno, _ := errors.AsType[syscall.Errno](err)

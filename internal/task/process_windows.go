@@ -54,10 +54,9 @@ func (c *child) wait() exitStatus {
 
 func (c *child) kill() {
 	_ = windows.TerminateJobObject(c.job, 1)
+	_ = windows.CloseHandle(c.job)
 	_ = c.process.Kill()
 }
-
-func (c *child) release() { _ = windows.CloseHandle(c.job) }
 
 func isShortage(error) bool { return false }
 
