@@ -89,6 +89,8 @@ func (c *Config) Validate() error {
 func (f Function) Validate() error {
 	_, badRate := ParseRate(f.Rate)
 	switch {
+	case len(f.Command) == 0 && f.AWS == nil && f.Processes == 0 && f.Rate == "" && f.Timeout == 0:
+		return errors.New("it has nothing to run; add command: [program, argument]")
 	case len(f.Command) > 0 && f.AWS != nil:
 		return errors.New("give either command or aws, not both")
 	case len(f.Command) > 0 && f.Command[0] == "":

@@ -141,7 +141,7 @@ func (r *Router) classify(resource string) (k kind, detail string) {
 		return function, resource
 	}
 	switch rest {
-	case "states:::lambda:invoke", "states:::aws-sdk:lambda:invoke":
+	case "states:::lambda:invoke":
 		return lambdaInvoke, ""
 	case "states:::http:invoke":
 		return httpInvoke, ""

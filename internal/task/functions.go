@@ -28,7 +28,7 @@ type Functions struct {
 }
 
 type function struct {
-	invalid  error
+	invalid  error // why its command cannot be run
 	capacity int
 	gate     *Gate
 	timeout  time.Duration
@@ -56,9 +56,8 @@ func NewFunctions(o Options) *Functions {
 }
 
 func newFunction(settings config.Function, capacity int) *function {
-	perSecond, _ := config.ParseRate(settings.Rate) // Validate reports a bad one
+	perSecond, _ := config.ParseRate(settings.Rate) // a bad one is refused when the config is read
 	return &function{
-		invalid:  settings.Validate(),
 		capacity: capacity,
 		gate:     NewGate(capacity, perSecond),
 		timeout:  settings.Timeout,

@@ -13,9 +13,9 @@ import (
 // guardianScript sleeps until its input ends, which happens when maprun does,
 // even by kill -9. It then kills each process group in the table on descriptor 3.
 //
-// A row with no group yet is a process caught while starting. It may have forked
-// already, so where there is a /proc its group is found by the pipe that it was
-// given as standard error.
+// A row also names the pipe that the process has as standard error. Where there
+// is a /proc, that finds the groups that the table lacks: one that was caught
+// starting, and one that a descendant made for itself, as timeout(1) does.
 //
 // It is a shell, rather than this program run again, so that it starts in a
 // millisecond and runs none of a library user's init functions.
@@ -23,12 +23,13 @@ const guardianScript = `trap '' HUP INT TERM
 read -r _
 while read -r group pipe; do
 	if [ "$group" -gt 1 ]; then kill -s KILL -- "-$group"; fi
-	if [ "$pipe" -gt 0 ]; then starting="$starting $pipe"; fi
+	if [ "$pipe" -gt 0 ]; then pipes="$pipes pipe:[$pipe]"; fi
 done <&3
-for pipe in $starting; do
-	for link in $(find /proc/[0-9]*/fd/2 -prune -lname "pipe:?$pipe?"); do
-		read -r stat <"${link%/fd/2}/stat" && set -- ${stat##*) } && [ "$3" -gt 1 ] && kill -s KILL -- "-$3"
-	done
+[ -n "$pipes" ] && ls -l /proc/[0-9]*/fd/2 | while read -r line; do
+	case "$pipes " in *" ${line##* } "*)
+		pid=${line##*/proc/}
+		read -r stat <"/proc/${pid%%/*}/stat" && set -- ${stat##*) } && [ "$3" -gt 1 ] && kill -s KILL -- "-$3"
+	esac
 done`
 
 // A guardian is a process that outlives maprun just long enough to end its
@@ -67,13 +68,11 @@ func startGuardian() (*guardian, error) {
 	return &guardian{cmd: cmd, lifeline: lifeline, table: table}, nil
 }
 
-// expect takes a row for a process about to start with this standard error.
-func (g *guardian) expect(stderr uintptr) (row int) {
+// expect takes a row for a process about to start with this pipe as standard error.
+func (g *guardian) expect(pipe uint64) (row int) {
 	if g == nil {
 		return 0
 	}
-	var pipe syscall.Stat_t
-	_ = syscall.Fstat(int(stderr), &pipe)
 	g.mu.Lock()
 	defer g.mu.Unlock() // held while writing, so that the table has no holes
 	if last := len(g.free) - 1; last >= 0 {
@@ -82,7 +81,7 @@ func (g *guardian) expect(stderr uintptr) (row int) {
 		row = g.rows
 		g.rows++
 	}
-	g.record(row, 0, pipe.Ino)
+	g.record(row, 0, pipe)
 	return row
 }
 

@@ -40,7 +40,7 @@ var interpreters = []interpreter{
 	{"node nodejs bun", "ep", "--eval --print", "-r --require --import --input-type", optionValue, `node -e 'console.log(process.argv[1])' %s`},
 	{"php", "rBRE", "", "-d -c", optionValue, `php -r 'echo $argv[1];' %s`},
 	{"lua luajit rscript r julia osascript", "e", "--eval", "", optionValue, fromStdin},
-	{"su runuser flock script", "c", "--command", "", anyOption, fromStdin},
+	{"su runuser flock", "c", "--command", "", anyOption, fromStdin},
 	{"psql duckdb", "c", "--command", "", anyOption, fromStdin},
 	{"mysql mariadb", "e", "--execute", "", anyOption, fromStdin},
 	{"env", "S", "--split-string", "-u -C", optionValue, "env program %s"},

@@ -134,6 +134,7 @@ func (p *process) release() (log string) {
 	p.kill()
 	<-p.exited
 	<-p.log.done
+	p.child.killStrays(p.log.file)
 	log = p.log.take()
 	_ = p.log.file.Close()
 	if p.stdout != nil {

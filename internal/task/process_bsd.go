@@ -15,6 +15,9 @@ func (c *child) attributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{
 // awaitExit leaves the waiting to wait4.
 func (c *child) awaitExit() {}
 
+// killStrays cannot find a descendant that left the group, with no /proc.
+func (c *child) killStrays(*os.File) {}
+
 // unread cannot be told from a pipe's writing end here.
 func unread(*os.File) int { return 0 }
 

@@ -1,8 +1,11 @@
 package task
 
 import (
+	"fmt"
 	"os"
+	"strconv"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -26,9 +29,46 @@ func (c *child) awaitExit() {
 	if conn, err := f.SyscallConn(); err == nil {
 		_ = conn.Read(func(fd uintptr) bool {
 			n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
-			return n > 0 || err != nil
+			return n > 0 || err != nil // wait4 will do the waiting
 		})
 	}
+}
+
+// killStrays follows kill. It ends the descendants that moved to another group,
+// which show themselves by keeping standard error open.
+func (c *child) killStrays(stderr *os.File) {
+	for range 20 { // the group itself may take a moment to go
+		if hungUp(stderr) {
+			return
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
+	pipe := fmt.Sprintf("pipe:[%d]", c.stderr)
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		if target, _ := os.Readlink("/proc/" + entry.Name() + "/fd/2"); target != pipe {
+			continue
+		}
+		if group, err := syscall.Getpgid(pid); err == nil && group > 1 && group != syscall.Getpgrp() {
+			_ = syscall.Kill(-group, syscall.SIGKILL)
+		}
+	}
+}
+
+// hungUp reports whether a pipe has no writers left.
+func hungUp(f *os.File) bool {
+	events := []unix.PollFd{{}}
+	if conn, err := f.SyscallConn(); err == nil {
+		_ = conn.Control(func(fd uintptr) {
+			events[0].Fd = int32(fd)
+			_, _ = unix.Poll(events, 0)
+		})
+	}
+	return events[0].Revents&unix.POLLHUP != 0
 }
 
 // unread returns how many bytes are still in a pipe, given its writing end.

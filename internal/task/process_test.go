@@ -59,42 +59,55 @@ func TestLeftoversDoNotHideADeath(t *testing.T) {
 	te.wantAllGone(t)
 }
 
-func TestProcessOutsideTheGroupDoesNotHoldUpATask(t *testing.T) {
+func TestDescendantThatLeavesTheGroupIsEnded(t *testing.T) {
 	t.Parallel()
-	if _, err := exec.LookPath("setsid"); err != nil {
-		t.Skip("needs setsid")
+	if _, err := exec.LookPath("setsid"); err != nil || runtime.GOOS != "linux" {
+		t.Skip("needs setsid and /proc")
 	}
-	// The daemon lives until the pipe that it shares with the task is closed.
-	wantOutput(t, serve(t, shell(`setsid sh -c 'while echo >&2; do sleep 0.1; done' & echo 1`)).run("1"), "1")
+	script := func(te *tether) string { return `setsid sh -c "` + te.forks("wait") + `" & echo 1` }
+
+	te := newTether(t)
+	wantOutput(t, serve(t, shell(script(te))).run("1"), "1")
+	te.wantAllGone(t)
+
+	te = newTether(t)
+	killEngine(t, te, 1, "once", script(te)+"; wait")
 }
 
-// engine plays maprun, running a script over and over until it is killed.
+const engineProcesses = 24
+
+// engine plays maprun, running a script that does not end.
 func engine(mode, script string) {
 	r := serve(&testing.B{}, inMode(mode, shell(script)))
-	parallel(200, func(int) { r.run("1") })
+	parallel(engineProcesses, func(int) { r.run("1") })
+}
+
+// killEngine kills maprun's process group once some tasks have started.
+func killEngine(t *testing.T, te *tether, started int, mode, script string) {
+	cmd := exec.Command(self("", "").Command[0], mode, script)
+	cmd.Env = append(os.Environ(), "TASK_TEST_ROLE=engine")
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	for range started {
+		te.awaitStart()
+	}
+	if err := syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL); err != nil {
+		t.Fatal(err)
+	}
+	_ = cmd.Wait()
+	te.wantAllGone(t)
 }
 
 func TestNoProcessOutlivesKill9(t *testing.T) {
-	// The kill lands while more processes are starting.
 	for round := range 9 {
-		te := newTether(t)
-		cmd := exec.Command(self("", "").Command[0], modes[round%3], te.forks("wait"))
-		cmd.Env = append(os.Environ(), "TASK_TEST_ROLE=engine")
-		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-		if err := cmd.Start(); err != nil {
-			t.Fatal(err)
-		}
-		te.awaitStart()
+		started := 1 + round // so the kill lands while more are starting
 		if runtime.GOOS != "linux" {
-			for range 63 { // only Linux can find a process that is caught starting
-				te.awaitStart()
-			}
+			started = engineProcesses // only Linux can find one that is caught starting
 		}
-		if err := syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL); err != nil {
-			t.Fatal(err)
-		}
-		_ = cmd.Wait()
-		te.wantAllGone(t)
+		te := newTether(t)
+		killEngine(t, te, started, modes[round%3], te.forks("wait"))
 	}
 }
 

@@ -55,6 +55,7 @@ type child struct {
 	pidfd    int // -1 where there is none
 	guardian *guardian
 	row      int
+	stderr   uint64 // the pipe's inode, by which descendants are known
 }
 
 func (k *keeper) spawn(p program, files [3]*os.File) (*child, error) {
@@ -65,12 +66,15 @@ func (k *keeper) spawn(p program, files [3]*os.File) (*child, error) {
 		Files: []uintptr{files[0].Fd(), files[1].Fd(), files[2].Fd()},
 		Sys:   c.attributes(),
 	}
+	var stat syscall.Stat_t
+	_ = syscall.Fstat(int(attr.Files[2]), &stat)
+	c.stderr = stat.Ino
 	done := make(chan error)
 	k.requests <- func() {
 		var err error
-		c.row = c.guardian.expect(attr.Files[2])
+		c.row = c.guardian.expect(c.stderr)
 		if c.pid, err = syscall.ForkExec(p.path, p.args, attr); err == nil {
-			c.guardian.record(c.row, c.pid, 0)
+			c.guardian.record(c.row, c.pid, c.stderr)
 		}
 		done <- err
 	}

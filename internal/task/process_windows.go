@@ -58,6 +58,9 @@ func (c *child) kill() {
 	_ = c.process.Kill()
 }
 
+// killStrays has nothing to do, since no descendant can leave the job.
+func (c *child) killStrays(*os.File) {}
+
 func isShortage(error) bool { return false }
 
 // processLimit stays below Go's limit on threads: each process takes three.

@@ -1,0 +1,54 @@
+package resource
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/maprun/maprun/internal/blob"
+	"github.com/maprun/maprun/internal/rawjson"
+)
+
+func TestS3(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.Mkdir(filepath.Join(dir, "data"), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	for name, text := range map[string]string{"data/binary": "\xff", "data/huge": strings.Repeat("x", 10_001), "data/empty": "", "private": "x"} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	r := open(t, Options{Buckets: func(string) blob.Store { return blob.Folder(dir) }})
+	const s3 = prefix + "aws-sdk:s3:"
+	for _, tt := range []struct{ action, input, want string }{
+		{"putObject", `"Key":"in/a b","Body":"hi"`, `{"ETag":"\"`},
+		{"getObject", `"Key":"in/a b"`, `"Body":"\"hi\"","ContentLength":4,`},
+		{"getObject", `"Key":"empty"`, `"Body":"","ContentLength":0,`},
+		{"headObject", `"Key":"huge"`, `"bytes","ContentLength":10001,`},
+		{"copyObject", `"Key":"in/c","CopySource":"/data/in/a%20b"`, `{"CopyObjectResult":{"ETag":`},
+		{"getObject", `"Key":"in/c"`, `"Body":"\"hi\""`},
+		{"copyObject", `"Key":"in/c","CopySource":"data/in/c"`, `onto itself`},
+		{"copyObject", `"Key":"in/c","CopySource":"s3://data/empty"`, `CopySource must be BUCKET/KEY`},
+		{"listObjectsV2", `"Delimiter":"/"`, `{"CommonPrefixes":[{"Prefix":"in/"}],"Contents":[{"ETag":`},
+		{"listObjectsV2", `"Prefix":"in/"`, `"IsTruncated":false,"KeyCount":2,"MaxKeys":1000,"Name":"data"`},
+		{"listObjectsV2", `"MaxKeys":0`, `{"IsTruncated":false,"KeyCount":0`},
+		{"listObjectsV2", `"MaxKeys":"many"`, `MaxKeys must be`},
+		{"deleteObject", `"Key":"in/c"`, `{}`},
+		{"getObject", `"Key":"in/c"`, `S3.NoSuchKeyException`},
+		{"getObject", `"Key":"binary"`, `not UTF-8`},
+		{"getObject", `"Key":"huge"`, `States.DataLimitExceeded`},
+		{"getObject", `"Key":"../private"`, `Exception`},
+		{"putObject", `"Key":"new","Body":1,"ACL":"private"`, `States.Runtime: s3:putObject: the parameter "ACL" is not supported`},
+		{"headObject", `"Key":"new"`, `S3.NoSuchKeyException`},
+		{"deleteObject", `"Key":null`, `Key is required`},
+	} {
+		t.Run(tt.action, func(t *testing.T) { want(t, run(r, s3+tt.action, `{"Bucket":"data",`+tt.input+`}`), tt.want) })
+	}
+	want(t, run(r, s3+"listObjectsV2", `{"Bucket":"someOtherBucket"}`), "S3.NoSuchBucketException")
+
+	first := run(r, s3+"listObjectsV2", `{"Bucket":"data","MaxKeys":3}`)
+	token := rawjson.Member(first.Output, "NextContinuationToken")
+	want(t, run(r, s3+"listObjectsV2", `{"Bucket":"data","ContinuationToken":`+string(token)+`}`), `"KeyCount":1,`)
+}
