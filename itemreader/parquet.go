@@ -1,6 +1,7 @@
 package itemreader
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -19,44 +20,6 @@ const (
 	// from one request, or else a share for each column.
 	fetchBytes = 16 << 20
 )
-
-// A window serves ranges of a file, from memory when they lie in the part last loaded.
-type window struct {
-	count func(n int) // of bytes fetched
-	src   io.ReaderAt
-	size  int64
-	start int64
-	held  []byte
-	err   error // from src, which the Parquet library does not always pass on
-}
-
-func (w *window) ReadAt(p []byte, off int64) (int, error) {
-	if at := off - w.start; at >= 0 && at <= int64(len(w.held)-len(p)) {
-		return copy(p, w.held[at:]), nil
-	}
-	if off < 0 || off >= w.size {
-		return 0, io.EOF
-	}
-	n, err := w.src.ReadAt(p, off)
-	if err != nil && err != io.EOF {
-		w.err = err
-	}
-	w.count(n)
-	return n, err
-}
-
-func (w *window) load(start, end int64) error {
-	buf := w.held[:0]
-	if int64(cap(buf)) < end-start {
-		buf = make([]byte, end-start)
-	}
-	buf, w.held = buf[:end-start], nil
-	if n, err := w.ReadAt(buf, start); n < len(buf) {
-		return err
-	}
-	w.start, w.held = start, buf
-	return nil
-}
 
 func damaged(cause error) error {
 	return fmt.Errorf("the Parquet data cannot be read: %w; copy or create the file again", cause)
@@ -111,6 +74,16 @@ func (r *reader) openParquet(w *window) (_ *parquet.File, _ *table, err error) {
 	case binary.LittleEndian.Uint32(tail) > maxFooterBytes:
 		return nil, nil, fmt.Errorf("the Parquet footer is larger than the limit of %s; write the file again with fewer row groups", size(maxFooterBytes))
 	}
+	footer := w.size - 8 - int64(binary.LittleEndian.Uint32(tail))
+	if footer < 0 {
+		return nil, nil, damaged(errors.New("its footer is longer than the file"))
+	}
+	if err := w.load(footer, w.size); err != nil {
+		return nil, nil, err
+	}
+	if _, err := thriftLength(w.from(footer)); err != nil {
+		return nil, nil, damaged(fmt.Errorf("its footer is damaged (%w)", err))
+	}
 	f, err := parquet.OpenFile(w, w.size, parquet.SkipMagicBytes(true), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
 	if err != nil {
 		return nil, nil, damaged(err)
@@ -137,22 +110,11 @@ func (r *reader) readRowGroups(w *window) error {
 		if group.NumRows() == 0 {
 			continue
 		}
-		start, end := extent(meta.Columns...)
-		if start < 0 || end < start || end > w.size || group.NumRows() < 0 {
-			return damaged(errors.New("a row group lies outside the file"))
+		sources, err := columnSources(w, meta, &f.Metadata().RowGroups[0])
+		if err == nil {
+			err = t.start(group, sources)
 		}
-		if end-start <= fetchBytes {
-			if err := w.load(start, end); err != nil {
-				return err
-			}
-		}
-		if err := t.start(group, func(column int) io.ReaderAt {
-			if end-start <= fetchBytes {
-				return w
-			}
-			_, end := extent(meta.Columns[column])
-			return &readAhead{window{count: func(int) {}, src: w, size: end}, max(fetchBytes/int64(len(meta.Columns)), 32<<10)}
-		}); err != nil {
+		if err != nil {
 			return err
 		}
 		for range group.NumRows() {
@@ -174,44 +136,31 @@ func (r *reader) readRowGroups(w *window) error {
 	return nil
 }
 
-// extent returns the range of the file that holds some column chunks.
-func extent(chunks ...format.ColumnChunk) (start, end int64) {
-	for i := range chunks {
-		meta := &chunks[i].MetaData
-		from := meta.DataPageOffset
-		if meta.DictionaryPageOffset != 0 {
-			from = meta.DictionaryPageOffset
-		}
-		if i == 0 || from < start {
-			start = from
-		}
-		end = max(end, from+meta.TotalCompressedSize)
+// columnSources returns a reader for each column of a row group.
+func columnSources(w *window, group, first *format.RowGroup) ([]io.ReaderAt, error) {
+	if len(group.Columns) == 0 || len(group.Columns) != len(first.Columns) || group.NumRows < 0 {
+		return nil, damaged(errors.New("a row group does not match the schema"))
 	}
-	return start, end
-}
-
-// A readAhead turns the small reads of one column into few large requests.
-type readAhead struct {
-	window
-	step int64
-}
-
-func (a *readAhead) ReadAt(p []byte, off int64) (int, error) {
-	if off >= a.size {
-		return 0, io.EOF
-	}
-	if off < a.start || off >= a.start+int64(len(a.held)) {
-		if int64(len(p)) >= a.step {
-			return a.src.ReadAt(p, off)
+	sources := make([]io.ReaderAt, len(group.Columns))
+	start, end := w.size, int64(0)
+	for i := range group.Columns {
+		meta := &group.Columns[i].MetaData
+		from := cmp.Or(meta.DictionaryPageOffset, meta.DataPageOffset)
+		if from < 0 || meta.TotalCompressedSize < 0 || meta.TotalCompressedSize > w.size-from {
+			return nil, damaged(errors.New("a column lies outside the file"))
 		}
-		if err := a.load(off, min(off+a.step, a.size)); err != nil {
-			return 0, err
+		if meta.Codec != first.Columns[i].MetaData.Codec { // the library would use the first group's
+			return nil, errors.New("a Parquet column changes its compression between row groups; write the file again with one compression")
+		}
+		to := from + meta.TotalCompressedSize
+		start, end = min(start, from), max(end, to)
+		sources[i] = &pageReader{
+			window: window{count: func(int) {}, src: w, size: to},
+			meta:   meta, checked: from, step: max(fetchBytes/int64(len(sources)), 32<<10),
 		}
 	}
-	n := copy(p, a.held[off-a.start:])
-	if n == len(p) {
-		return n, nil
+	if end-start > fetchBytes {
+		return sources, nil
 	}
-	more, err := a.ReadAt(p[n:], off+int64(n))
-	return n + more, err
+	return sources, w.load(start, end)
 }

@@ -3,6 +3,7 @@ package itemreader_test
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"fmt"
 	"math"
 	"strings"
@@ -90,6 +91,20 @@ func TestParquetNesting(t *testing.T) {
 	})
 	items, err := collect(nil, localListing(folder(t, map[string]string{"a": file, "b.gz": gzipped(file)}), ".", flattened(asParquet)))
 	expect(t, items, err, want+" "+want)
+}
+
+func TestDamagedParquetCannotExhaustMemory(t *testing.T) {
+	var b bytes.Buffer
+	must(t, parquet.Write(&b, []struct{ N int64 }{{0x4142434445464748}}, parquet.Compression(&parquet.Lz4Raw)))
+	lz4 := strings.Replace(b.String(), "\x80HGFEDCBA", "\x0fHGFEDCBA", 1)
+	withFooter := func(footer string) string {
+		return string(binary.LittleEndian.AppendUint32([]byte("PAR1"+footer), uint32(len(footer)))) + "PAR1"
+	}
+	checkFiles(t, false, []fileCase{
+		{"LZ4", asParquet, lz4, "!LZ4_RAW data is damaged"},
+		{"two billion row groups", asParquet, withFooter("\x49\xfc\xff\xff\xff\xff\x07"), "!footer is damaged"},
+		{"endless nesting", asParquet, withFooter(strings.Repeat("\xfc", 1000)), "!nested too deeply"},
+	})
 }
 
 // ranged counts the ranges asked of a store, and fails the one numbered failAt.

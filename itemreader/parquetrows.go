@@ -112,13 +112,13 @@ func hasConverted(e *format.SchemaElement, types ...deprecated.ConvertedType) bo
 	return e.ConvertedType.Valid && slices.Contains(types, e.ConvertedType.V)
 }
 
-// start moves to the first row of a group, whose columns it reads through source.
-func (t *table) start(group parquet.RowGroup, source func(column int) io.ReaderAt) (err error) {
+// start moves to the first row of a group, whose columns it reads from sources.
+func (t *table) start(group parquet.RowGroup, sources []io.ReaderAt) (err error) {
 	defer recoverDamage(&err)
 	t.close()
 	chunks := group.ColumnChunks()
 	for i, c := range t.columns {
-		c.pages = chunks[i].(*parquet.FileColumnChunk).PagesFrom(source(i))
+		c.pages = chunks[i].(*parquet.FileColumnChunk).PagesFrom(sources[i])
 	}
 	return nil
 }
