@@ -1,11 +1,11 @@
 package expr
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 
+	"github.com/maprun/maprun/internal/expr/primitive"
 	"github.com/maprun/maprun/internal/rawjson"
 )
 
@@ -171,13 +171,13 @@ func (p *parser) matches(left operand) filter {
 	}
 	pattern := p.text[start:p.pos]
 	p.expect("/")
-	re, err := regexp.Compile("^(?" + p.takeWhile(unicode.IsLetter) + ":" + pattern + ")$")
+	re, err := primitive.ParseRegex("^(?" + p.takeWhile(unicode.IsLetter) + ":" + pattern + ")$")
 	if err != nil {
 		p.fail("%v", err)
 	}
 	return func(w *walk, current []byte) bool {
 		value := left.value(w, current)
-		return value != nil && w.spend(len(value)*len(pattern)) && re.MatchString(plain(value))
+		return value != nil && w.spend((len(value)+32)*re.Size) && re.Compiled().MatchString(plain(value))
 	}
 }
 

@@ -39,7 +39,7 @@ func (t *template) addQueries(json []byte, location string, allow Allow) error {
 		i := 0
 		for e := range rawjson.Elements(json) {
 			t.tail, comma = append(t.tail, comma...), ","
-			if err := t.addQueries(e, fmt.Sprintf("%s[%d]", location, i), allow); err != nil {
+			if err := t.addQueries(e, extend(location, fmt.Sprintf("[%d]", i)), allow); err != nil {
 				return err
 			}
 			i++
@@ -49,7 +49,7 @@ func (t *template) addQueries(json []byte, location string, allow Allow) error {
 		t.tail = append(t.tail, '{')
 		for name, value := range rawjson.Members(json) {
 			t.tail, comma = append(rawjson.AppendString(append(t.tail, comma...), name), ':'), ","
-			if err := t.addQueries(value, location+"/"+name, allow); err != nil {
+			if err := t.addQueries(value, extend(location, "/"+name), allow); err != nil {
 				return err
 			}
 		}
@@ -64,6 +64,15 @@ func (t *template) addQueries(json []byte, location string, allow Allow) error {
 		t.tail = append(t.tail, json...)
 	}
 	return nil
+}
+
+// extend lengthens a location, up to a point: every expression keeps its own.
+func extend(location, part string) string {
+	const longest = 512
+	if len(location)+len(part) > longest {
+		return strings.TrimSuffix(location, "/...") + "/..."
+	}
+	return location + part
 }
 
 // A query is one JSONata expression and where it stands.

@@ -12,6 +12,7 @@ const (
 	needContext need = 1 << iota // $
 	needLocal                    // a variable that the expression binds, or %
 	needFresh                    // the Map item, the clock or chance
+	needRepeat                   // being run each time: it binds, or may draw a random number
 )
 
 // An analyzer refuses what Step Functions refuses, and marks the nodes whose
@@ -25,19 +26,21 @@ type analyzer struct {
 func analyze(root *node, members []string) (x *Expression, err error) {
 	defer catch(&err)
 	a := &analyzer{members: members, locals: map[string]bool{}}
-	a.collect(root)
+	a.parents = a.collect(root)
 	root.invariant = a.visit(root, false)&needFresh == 0
 	return &Expression{root: root, parents: a.parents, reference: reference(root)}, nil
 }
 
-func (a *analyzer) collect(n *node) {
+// collect notes the variables that n binds, and reports whether it uses %.
+func (a *analyzer) collect(n *node) bool {
+	parents := n.kind == kindParent
 	names := append([]string{n.focus}, n.params...)
 	if n.kind == kindBind {
 		names = append(names, n.text)
 	}
 	for _, s := range n.stages {
 		if names = append(names, s.index); s.filter != nil {
-			a.collect(s.filter)
+			parents = a.collect(s.filter) || parents
 		}
 	}
 	for _, name := range names {
@@ -45,10 +48,11 @@ func (a *analyzer) collect(n *node) {
 			a.locals[name] = true
 		}
 	}
-	a.parents = a.parents || n.kind == kindParent
 	for _, child := range slices.Concat(n.args, n.group) {
-		a.collect(child)
+		parents = a.collect(child) || parents
 	}
+	n.tuples = n.tuples || parents && n.kind == kindPath
+	return parents
 }
 
 // visit returns what n needs. Only an inner node has a context.
@@ -72,24 +76,24 @@ func (a *analyzer) visit(n *node, inner bool) need {
 	for _, member := range n.group {
 		needs |= a.visit(member, true) &^ needContext
 	}
-	n.contextFree = needs&needContext == 0 && !a.parents && !a.unrepeatable(n)
+	if a.unrepeatable(n) {
+		needs |= needRepeat
+	}
+	n.contextFree = needs&(needContext|needRepeat) == 0 && !a.parents
 	costly := n.kind == kindPath || n.kind == kindCall || n.kind == kindApply || n.kind == kindBinary || n.stages != nil
-	n.invariant = needs == 0 && costly && !inner
+	n.invariant = needs&^needRepeat == 0 && costly
 	return needs
 }
 
 // unrepeatable reports whether two evaluations of n in a row might differ.
 func (a *analyzer) unrepeatable(n *node) bool {
-	if n.kind == kindBind || n.kind == kindApply {
-		return true
+	if n.kind != kindCall {
+		return n.kind == kindBind || n.kind == kindApply
 	}
-	if n.kind == kindCall {
-		callee := n.args[0]
-		if f := builtins[callee.text]; callee.kind != kindVariable || f == nil || f.fresh || a.locals[callee.text] {
-			return true
-		}
-	}
-	return slices.ContainsFunc(n.args, func(arg *node) bool { return !arg.contextFree })
+	callee := n.args[0]
+	f := builtins[callee.text]
+	return callee.kind != kindVariable || f == nil || f.fresh || a.locals[callee.text] ||
+		slices.ContainsFunc(f.signature, func(p parameter) bool { return strings.Contains(p.types, "f") })
 }
 
 func (a *analyzer) own(n *node, inner bool) need {

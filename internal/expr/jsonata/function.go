@@ -238,12 +238,7 @@ func define(name, parameters string, run func(e *evaluator, args []value) value)
 	if !ok {
 		panic("jsonata: bad signature for $" + name)
 	}
-	f := &function{name: name, signature: s, run: run}
-	for _, p := range s {
-		if p.modifier != '?' {
-			f.arity++
-		}
-	}
+	f := &function{name: name, arity: len(s), signature: s, run: run}
 	builtins[name] = f
 	return f
 }

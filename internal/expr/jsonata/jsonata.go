@@ -70,7 +70,8 @@ func Compile(text string, members []string) (*Expression, error) {
 
 // Eval returns the result as compact JSON.
 func (x *Expression) Eval(d Data) (json []byte, err error) {
-	if d.Cache == nil {
+	// With a cache, text that every item shares is opened once and not scanned again.
+	if names := x.reference; d.Cache == nil || len(names) > 2 && names[0] == "states" && names[1] == "context" && names[2] == "Map" {
 		if json := x.follow(d); json != nil {
 			return json, nil
 		}
@@ -80,7 +81,7 @@ func (x *Expression) Eval(d Data) (json []byte, err error) {
 		case nil:
 		case thrown:
 			err = r.error
-		default: // the picture formatter indexes past the end of some malformed pictures
+		default: // a fault here or in the number formatter must fail one state, not the process
 			err = fmt.Errorf("the expression could not be evaluated: %v", r)
 		}
 	}()

@@ -48,7 +48,7 @@ type node struct {
 	descending bool    // as a term of a sort
 	step       bool    // it is a step of a path, which runs its stages
 	construct  bool    // an array that starts or ends a path
-	tuples     bool    // a path that binds variables as it goes
+	tuples     bool    // a path that uses @, # or %
 
 	contextFree bool // its value does not depend on $
 	invariant   bool // nor on the Map item, local variables, time or chance

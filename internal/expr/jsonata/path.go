@@ -75,7 +75,7 @@ func (e *evaluator) starts(n *node, context value) []value {
 
 func (e *evaluator) path(n *node, context value, f *frame) value {
 	var result *array
-	if n.tuples || e.parents && !n.simple() {
+	if n.tuples {
 		tuples := e.walk(n, context, f)
 		if n.group != nil {
 			return e.group(n.group, tuples, f)
@@ -97,13 +97,6 @@ func (e *evaluator) path(n *node, context value, f *frame) value {
 		return &array{sequence: true, values: []value{result}}
 	}
 	return result
-}
-
-// simple reports whether a path is only names and variables, so % plays no part in it.
-func (n *node) simple() bool {
-	return n.group == nil && !slices.ContainsFunc(n.args, func(step *node) bool {
-		return !step.bare() || step.kind != kindName && step.kind != kindVariable
-	})
 }
 
 func (e *evaluator) step(step *node, inputs []value, f *frame, first, last bool) *array {
@@ -297,12 +290,7 @@ func (e *evaluator) stepTuple(step *node, t tuple) []tuple {
 		if e.parents && step.focus == "" && (step.kind == kindName || step.kind == kindWildcard) {
 			f = &frame{outer: f, trail: &trail{t.value, e.trail(f)}}
 		}
-		v := e.eval(step, t.value, t.frame)
-		if a, ok := v.(*array); ok && a.construct && step.step {
-			matches = []tuple{{v, f}}
-		} else {
-			matches = e.tuples(v, f)
-		}
+		matches = e.tuples(e.eval(step, t.value, t.frame), f)
 	}
 	e.reserve(8 * slotSize * len(matches))
 	if step.focus != "" {

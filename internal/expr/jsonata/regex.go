@@ -5,23 +5,20 @@ import (
 	"io"
 	"math"
 	"regexp"
-	"regexp/syntax"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/maprun/maprun/internal/expr/primitive"
 )
 
 // A regex reads its text through a meter, so that a search can be stopped.
 type regex struct {
-	first    *regexp.Regexp
-	later    *regexp.Regexp // skips one character, which gives ^ and \b their context
-	cost     int            // steps for each character
+	first    *primitive.Regex
+	later    *primitive.Regex // skips one character, which gives ^ and \b their context
 	function *function
 }
 
-var (
-	escapePattern = regexp.MustCompile(`\\(u[0-9a-fA-F]{4}|.)`)
-	lookaround    = regexp.MustCompile(`\(\?<?[=!]|\\[1-9k]`)
-)
+var escapePattern = regexp.MustCompile(`\\(u[0-9a-fA-F]{4}|.)`)
 
 func compileRegex(pattern, flags string) (*regex, error) {
 	if pattern == "" {
@@ -33,25 +30,12 @@ func compileRegex(pattern, flags string) (*regex, error) {
 		}
 		return escape
 	})
-	tree, err := syntax.Parse(source, syntax.Perl)
-	if err != nil && lookaround.MatchString(pattern) {
-		return nil, errors.New("lookahead, lookbehind and backreferences are not supported in regular expressions")
-	} else if err != nil {
+	r := &regex{}
+	var err error
+	if r.first, err = primitive.ParseRegex("(" + source + ")"); err != nil {
 		return nil, err
 	}
-	program, err := syntax.Compile(tree.Simplify())
-	if err != nil {
-		return nil, err
-	}
-	const maxInstructions, maxGroups = 10000, 100
-	if len(program.Inst) > maxInstructions || tree.MaxCap() > maxGroups {
-		return nil, errors.New("the regular expression is too large")
-	}
-	r := &regex{cost: 1 + len(program.Inst)/8}
-	if r.first, err = regexp.Compile("(" + source + ")"); err != nil {
-		return nil, err
-	}
-	if r.later, err = regexp.Compile("(?s:.)(" + source + ")"); err != nil {
+	if r.later, err = primitive.ParseRegex("(?s:.)(" + source + ")"); err != nil {
 		return nil, err
 	}
 	s, _ := parseSignature("<s>")
@@ -62,7 +46,7 @@ func compileRegex(pattern, flags string) (*regex, error) {
 type meter struct {
 	e    *evaluator
 	text string
-	cost int
+	cost int // steps for each character
 }
 
 func (m *meter) ReadRune() (rune, int, error) {
@@ -88,7 +72,8 @@ func (r *regex) find(e *evaluator, text string, from int) (match, bool) {
 		_, size := utf8.DecodeLastRuneInString(text[:from])
 		re, from = r.later, from-size
 	}
-	spans := re.FindReaderSubmatchIndex(&meter{e, text[from:], r.cost})
+	e.spend(re.Size)
+	spans := re.Compiled().FindReaderSubmatchIndex(&meter{e, text[from:], 1 + re.Size/8})
 	if spans == nil {
 		return match{}, false
 	}

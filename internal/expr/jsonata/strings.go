@@ -20,7 +20,7 @@ const (
 )
 
 func init() {
-	define("string", "x-b?", func(e *evaluator, args []value) value { return e.text(args[0], args[1] == true) })
+	define("string", "x-b?", func(e *evaluator, args []value) value { return e.text(args[0], args[1] == true) }).arity = 1
 	define("length", "s-", func(_ *evaluator, args []value) value { return num(utf8.RuneCountInString(str(args[0]))) })
 	define("substring", "s-nn?", substring)
 	define("substringBefore", "s-s", func(_ *evaluator, args []value) value {
