@@ -1,0 +1,38 @@
+package store
+
+import "context"
+
+// Entries are the few named things that belong to no execution, such as state
+// machines and activities.
+
+// Entry returns one entry.
+func (s *Store) Entry(_ context.Context, kind, name string) ([]byte, error) {
+	return s.blob("SELECT data FROM entries WHERE kind = ? AND name = ?", kind, name)
+}
+
+// Entries returns all entries of a kind, in order of name.
+func (s *Store) Entries(_ context.Context, kind string) (all [][]byte, err error) {
+	err = s.read(func(c *conn) error {
+		all = c.blobs("SELECT data FROM entries WHERE kind = ? ORDER BY name", kind)
+		return nil
+	})
+	return all, err
+}
+
+// ChangeEntry atomically replaces an entry with what change makes of it. Nil
+// stands for no entry, in both directions. change may be called more than once,
+// and must not use the store.
+func (s *Store) ChangeEntry(_ context.Context, kind, name string, change func(old []byte) ([]byte, error)) error {
+	return s.writer.do(func(c *conn) error {
+		old, _ := c.blob("SELECT data FROM entries WHERE kind = ? AND name = ?", kind, name)
+		data, err := change(old)
+		switch {
+		case err != nil:
+		case data == nil:
+			c.exec("DELETE FROM entries WHERE kind = ? AND name = ?", kind, name)
+		default:
+			c.exec("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", kind, name, data)
+		}
+		return err
+	})
+}
