@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -43,11 +44,11 @@ type CSV struct {
 	nonASCII      bool
 	err           error
 
-	file  *os.File
-	spool *bufio.Writer
-	rows  int64
-	row   []byte // cells, each after its column and its length
-	rest  []byte // the members of an object that have no column
+	file    *os.File
+	spool   *bufio.Writer
+	rows    int64
+	row     []byte // cells, each after its column and its length
+	scratch []byte // the text of one cell
 }
 
 // fields are the columns of the inputs, or of the outputs.
@@ -92,8 +93,8 @@ func (c *CSV) add(r *Record) error {
 		c.spool = bufio.NewWriterSize(c.file, flushBytes)
 	}
 	c.row = append(c.row[:0], 0, 0, 0, 0)
-	var digits [20]byte
-	c.cell(indexColumn, borrow(strconv.AppendInt(digits[:0], r.Index, 10)))
+	c.scratch = strconv.AppendInt(c.scratch[:0], r.Index, 10)
+	c.cell(indexColumn, borrow(c.scratch))
 	c.cell(statusColumn, r.Status)
 	c.payload(&c.input, input)
 	if r.Status == Succeeded {
@@ -116,15 +117,15 @@ func spoolError(err error) error {
 
 func (c *CSV) payload(f *fields, value []byte) {
 	if value[0] == '{' && len(value) > len("{}") {
-		c.rest = append(c.rest[:0], '{')
+		c.scratch = append(c.scratch[:0], '{')
 		for name, member := range rawjson.QuotedMembers(value) {
 			if column, ok := c.column(f, name); ok {
 				c.value(column, member)
-			} else {
-				c.rest = append(append(append(append(c.rest, name...), ':'), member...), ',')
+			} else { // it stays in the object
+				c.scratch = append(append(append(append(c.scratch, name...), ':'), member...), ',')
 			}
 		}
-		if value = c.rest; len(value) == 1 {
+		if value = c.scratch; len(value) == 1 {
 			return
 		}
 		value[len(value)-1] = '}'
@@ -212,7 +213,7 @@ func isFormula(text string) bool {
 				return true
 			}
 			_, err := strconv.ParseFloat(text, 64)
-			return err != nil
+			return errors.Is(err, strconv.ErrSyntax)
 		}
 		if !unicode.IsSpace(r) && !unicode.IsControl(r) {
 			break

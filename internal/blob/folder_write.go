@@ -61,7 +61,12 @@ func (f *folder) startFile(ctx context.Context, ref Ref) (*fileUpload, error) {
 		ctx: ctx, root: root, key: ref.Key, name: f.path(ref.Bucket, ref.Key),
 		temp: path.Join(path.Dir(ref.Key), tempPrefix+rand.Text()),
 	}
-	if up.file, err = root.OpenFile(up.temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666); err != nil {
+	if st, statErr := root.Lstat(ref.Key); statErr == nil && st.IsDir() {
+		err = errors.New("it is a folder; move it or write elsewhere")
+	} else {
+		up.file, err = root.OpenFile(up.temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	}
+	if err != nil {
 		root.Close()
 		return nil, explainFile(up.name, err)
 	}

@@ -6,12 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
-	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 )
 
 // optional returns nil for an empty string, which the SDK would otherwise send.
@@ -43,11 +41,11 @@ func (s *s3Store) head(ctx context.Context, ref Ref) (out *s3.HeadObjectOutput, 
 		}
 		if _, known := s.buckets.Load(ref.Bucket); err != nil && !known && replyOf(err).status/100 == 4 {
 			// A reply to HEAD has no body to say what is missing or wrong.
-			if obj, getErr := c.GetObject(ctx, getInput(ref)); getErr != nil {
+			obj, getErr := c.GetObject(ctx, getInput(ref))
+			if getErr != nil {
 				return getErr
-			} else {
-				obj.Body.Close()
 			}
+			obj.Body.Close()
 		}
 		return err
 	})
@@ -63,63 +61,6 @@ func quoted(etag *string) string {
 }
 
 func storageClass[S ~string](class S) string { return cmp.Or(string(class), "STANDARD") }
-
-func (s *s3Store) List(ctx context.Context, l Listing) (Page, error) {
-	in := &s3.ListObjectsV2Input{
-		Bucket: &l.Bucket, Prefix: optional(l.Prefix), Delimiter: optional(l.Delimiter), ContinuationToken: optional(l.Token),
-		EncodingType: types.EncodingTypeUrl, // a key can hold characters that XML cannot
-	}
-	if l.Token == "" {
-		in.StartAfter = optional(l.StartAfter)
-	}
-	if l.MaxKeys > 0 {
-		in.MaxKeys = aws.Int32(int32(min(l.MaxKeys, 1000)))
-	}
-	var page Page
-	err := s.do(ctx, "list", Ref{Bucket: l.Bucket, Key: l.Prefix}, func(c *s3.Client) error {
-		out, err := c.ListObjectsV2(ctx, in)
-		if err == nil {
-			page, err = pageOf(out, l.Token)
-		}
-		return err
-	})
-	return page, err
-}
-
-func pageOf(out *s3.ListObjectsV2Output, token string) (Page, error) {
-	// The SDK reads nearly any web page as an empty listing.
-	if out.Name == nil && out.IsTruncated == nil {
-		return Page{}, errNotS3
-	}
-	page := Page{Objects: make([]Info, 0, len(out.Contents))}
-	if aws.ToBool(out.IsTruncated) {
-		page.Next = aws.ToString(out.NextContinuationToken)
-		if page.Next == "" || page.Next == token {
-			return Page{}, errors.New("the store cut the listing short and gave no way to continue it; it must support ListObjectsV2")
-		}
-	}
-	var failure error
-	decode := func(key *string) string {
-		if out.EncodingType != types.EncodingTypeUrl {
-			return aws.ToString(key)
-		}
-		decoded, err := url.QueryUnescape(aws.ToString(key))
-		if err != nil {
-			failure = fmt.Errorf("the store listed the badly encoded key %q: %w", *key, err)
-		}
-		return decoded
-	}
-	for _, o := range out.Contents {
-		page.Objects = append(page.Objects, Info{
-			Key: decode(o.Key), Size: aws.ToInt64(o.Size), ETag: quoted(o.ETag),
-			Modified: aws.ToTime(o.LastModified), StorageClass: storageClass(o.StorageClass),
-		})
-	}
-	for _, p := range out.CommonPrefixes {
-		page.Prefixes = append(page.Prefixes, decode(p.Prefix))
-	}
-	return page, failure
-}
 
 // put writes an object in one request. The caller fills in the options of in.
 func (s *s3Store) put(ctx context.Context, ref Ref, in s3.PutObjectInput, body []byte) (out *s3.PutObjectOutput, err error) {
@@ -142,17 +83,21 @@ func (s *s3Store) Create(ctx context.Context, ref Ref, body []byte) error {
 	return err
 }
 
-// checkWrite sends an object with the wrong digest. A store looks at the bucket
-// and the caller's rights first, and then discards what it was sent.
+// checkWrite sends an object with the wrong digest. A store looks at the
+// caller's rights first, and then discards what it was sent.
 func (s *s3Store) checkWrite(ctx context.Context, ref Ref) error {
 	_, err := s.put(ctx, ref, s3.PutObjectInput{ContentMD5: aws.String("AAAAAAAAAAAAAAAAAAAAAA==")}, []byte("\n"))
 	if err == nil {
 		_ = s.Delete(ctx, ref) // the store checks no digests; a key that may only write is still good enough
 	}
-	if errors.Is(err, errDigest) {
-		return nil
+	if !errors.Is(err, errDigest) {
+		return err
 	}
-	return err
+	// MinIO looks at the digest before it looks for the bucket.
+	if _, err := s.List(ctx, Listing{Bucket: ref.Bucket, Prefix: ref.Key, MaxKeys: 1}); errors.Is(err, ErrNoBucket) {
+		return err
+	}
+	return ctx.Err()
 }
 
 func (s *s3Store) Delete(ctx context.Context, ref Ref) error {
