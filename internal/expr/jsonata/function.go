@@ -30,9 +30,10 @@ func (s signature) contextual() bool { return len(s) > 0 && s[0].modifier == '-'
 func angled(s string) string {
 	depth := 0
 	for i := range len(s) {
-		if s[i] == '<' {
+		switch s[i] {
+		case '<':
 			depth++
-		} else if s[i] == '>' {
+		case '>':
 			if depth--; depth == 0 {
 				return s[:i+1]
 			}

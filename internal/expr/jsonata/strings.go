@@ -3,7 +3,7 @@ package jsonata
 import (
 	"encoding/base64"
 	"math"
-	"net/url"
+	"net/url" //nolint:depguard // only its unescaping is used, which does no I/O
 	"strings"
 	"unicode/utf8"
 
