@@ -16,7 +16,7 @@ const full = `
 functions:
   resize:
     command: [sleep, 1.10]
-    mode: lines
+    mode: Lines
     processes: 16
     rate: 100/m
     timeout: 90

@@ -86,7 +86,10 @@ func decode(text []byte) (*Config, error) {
 		return nil, explain(err)
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Functions)) {
-		if c.Functions[name].Placeholders {
+		f := c.Functions[name]
+		f.Mode = strings.ToLower(strings.TrimSpace(f.Mode))
+		c.Functions[name] = f
+		if f.Placeholders {
 			return nil, under(errors.New(`only "maprun map" fills in placeholders; read the item from standard input`),
 				"functions", name, "placeholders")
 		}
@@ -108,7 +111,7 @@ func decodeText(d *jsontext.Decoder, s *string) error {
 	case '{', '[':
 		return advice{errors.New("must be text; put quotes around it")}
 	case 'n':
-		return advice{errors.New(`has no value; give one, or "" for empty text`)}
+		return advice{errors.New("has no value; give one or remove it")}
 	}
 	*s = token.String()
 	return nil

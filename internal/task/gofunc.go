@@ -20,7 +20,7 @@ import (
 // goroutine, and a stop waits for it.
 type Func func(ctx context.Context, input json.RawMessage) (json.RawMessage, error)
 
-// An Error, returned or wrapped by a Func, gives the failure a name that Retry
+// An Error that a Func returns or wraps gives the failure a name that Retry
 // and Catch can match. Any other error is named States.TaskFailed.
 type Error struct {
 	Name  string

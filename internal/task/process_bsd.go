@@ -13,7 +13,7 @@ const maxProcesses = 4000
 func (c *child) attributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
 
 // awaitExit leaves the waiting to wait4.
-func (c *child) awaitExit() {}
+func (c *child) awaitExit() bool { return false }
 
 // killStrays cannot find a descendant that left the group, with no /proc.
 func (c *child) killStrays(*os.File) {}

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -17,20 +18,26 @@ func (c *child) attributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL, PidFD: &c.pidfd}
 }
 
-// awaitExit waits in Go's poller, where the kernel allows it, so that a process
-// does not tie up a thread.
-func (c *child) awaitExit() {
+// awaitExit reaps the process by waiting in Go's poller, which ties up no thread.
+// It reports false if the kernel does not allow that.
+func (c *child) awaitExit() bool {
 	if c.pidfd < 0 {
-		return
+		return false
 	}
 	_ = syscall.SetNonblock(c.pidfd, true)
 	f := os.NewFile(uintptr(c.pidfd), "pidfd")
 	defer f.Close()
-	if conn, err := f.SyscallConn(); err == nil {
-		_ = conn.Read(func(fd uintptr) bool {
-			n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
-			return n > 0 || err != nil // wait4 will do the waiting
-		})
+	conn, err := f.SyscallConn()
+	if err != nil {
+		return false
+	}
+	for {
+		// The poller does not tell of a process that is stopped, so look now and then.
+		_ = f.SetReadDeadline(time.Now().Add(time.Second))
+		err := conn.Read(func(uintptr) bool { return c.reap(syscall.WNOHANG) })
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
+			return err == nil
+		}
 	}
 }
 

@@ -111,6 +111,12 @@ func TestNoProcessOutlivesKill9(t *testing.T) {
 	}
 }
 
+func TestPromptOnTheTerminalFailsRatherThanHangs(t *testing.T) {
+	t.Parallel()
+	// This is the signal that the terminal sends.
+	wantFailure(t, serve(t, shell("kill -TTIN $$")).run("1"), ErrorFailed, "password prompt")
+}
+
 func TestTasksLeadTheirOwnGroup(t *testing.T) {
 	r := serve(t, self("lines", "lines"))
 	var pid int

@@ -3,6 +3,7 @@
 package task
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -55,6 +56,7 @@ type child struct {
 	pidfd    int // -1 where there is none
 	guardian *guardian
 	row      int
+	status   exitStatus
 	stderr   uint64 // the pipe's inode, by which descendants are known
 }
 
@@ -85,25 +87,40 @@ func (k *keeper) spawn(p program, files [3]*os.File) (*child, error) {
 	return c, nil
 }
 
+// wait returns when the process has ended. It is called once.
 func (c *child) wait() exitStatus {
-	c.awaitExit()
-	status, err := reap(c.pid)
-	switch {
-	case err != nil:
-		return exitStatus{text: "exit status unknown: " + err.Error()}
-	case status.Signaled():
-		return exitStatus{text: "signal: " + status.Signal().String(), interrupted: status.Signal() == syscall.SIGINT}
-	case status.ExitStatus() == 0:
-		return exitStatus{text: "exit status 0", success: true}
+	if !c.awaitExit() {
+		c.reap(0)
 	}
-	return exitStatus{text: fmt.Sprint("exit status ", status.ExitStatus())}
+	return c.status
 }
 
-func reap(pid int) (status syscall.WaitStatus, err error) {
+// reap collects the process's status, and reports whether it has ended.
+func (c *child) reap(flags int) bool {
 	for {
-		if _, err = syscall.Wait4(pid, &status, 0, nil); err != syscall.EINTR {
-			return status, err
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(c.pid, &status, flags|syscall.WUNTRACED, nil)
+		switch {
+		case err == syscall.EINTR:
+			continue
+		case err != nil:
+			c.status.text = "exit status unknown: " + err.Error()
+		case pid == 0:
+			return false
+		case status.Exited():
+			c.status = exitStatus{text: fmt.Sprint("exit status ", status.ExitStatus()), success: status.ExitStatus() == 0}
+		case status.Signaled():
+			c.status.text = cmp.Or(c.status.text, "signal: "+status.Signal().String())
+			c.status.interrupted = status.Signal() == syscall.SIGINT
+		default:
+			// A background group that uses the terminal is stopped, and would stay so.
+			if signal := status.StopSignal(); signal == syscall.SIGTTIN || signal == syscall.SIGTTOU {
+				c.status.text = "killed for using the terminal, as a password prompt does"
+				_ = syscall.Kill(-c.pid, syscall.SIGKILL)
+			}
+			continue
 		}
+		return true
 	}
 }
 
@@ -116,7 +133,13 @@ func (c *child) kill() {
 
 func isShortage(err error) bool {
 	errno, _ := errors.AsType[syscall.Errno](err)
-	return errno == syscall.EMFILE || errno == syscall.ENFILE || errno == syscall.EAGAIN || errno == syscall.ENOMEM
+	switch errno {
+	case syscall.EMFILE, syscall.ENFILE, syscall.EAGAIN, syscall.ENOMEM:
+		return true
+	}
+	// A fork moves descriptors above the highest that it passes on, and fails
+	// so if that is the last one allowed.
+	return errno == syscall.EBADF
 }
 
 // processLimit is how many processes fit within the limit on open files, with
