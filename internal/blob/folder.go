@@ -217,7 +217,7 @@ func (o *fileObject) Close() error { return o.file.Close() }
 func (o *fileObject) Read(p []byte) (int, error) {
 	n, err := o.ReadAt(p, o.offset)
 	o.offset += int64(n)
-	if n > 0 && err == io.EOF {
+	if n > 0 && errors.Is(err, io.EOF) {
 		err = nil
 	}
 	return n, err

@@ -114,7 +114,7 @@ func (d *download) receive(p []byte) (int, error) {
 		return n, nil
 	}
 	d.disconnect()
-	if d.offset == d.end && err != io.EOF {
+	if d.offset == d.end && !errors.Is(err, io.EOF) {
 		// Every byte came, so this is the SDK's verdict on their checksum.
 		d.err = fmt.Errorf("read %s: %w", d.ref, err)
 	}
