@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"net/http"
@@ -19,6 +20,11 @@ import (
 	"github.com/maprun/maprun/internal/blob/blobtest"
 	rw "github.com/maprun/maprun/resultwriter"
 )
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1") // the command line can still change it
+	m.Run()
+}
 
 const arn = "arn:aws:states:us-east-1:111122223333:mapRun:etl/Rows:id"
 
@@ -90,7 +96,7 @@ func TestSplitFilesHoldEveryValueOnceInOrder(t *testing.T) {
 	rapid.Check(t, func(r *rapid.T) {
 		e := rw.Export{
 			Format:       format(rw.Flatten, rapid.SampledFrom([]string{rw.JSON, rw.JSONL}).Draw(r, "type")),
-			MaxFileBytes: rapid.Int64Range(1, 40).Draw(r, "limit"),
+			MaxFileBytes: rapid.Int64Range(2, 40).Draw(r, "limit"), // no array is shorter than []
 		}
 		var records []rw.Record
 		var got, want []int

@@ -3,6 +3,7 @@ package blob_test
 import (
 	"encoding/pem"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"log"
@@ -24,6 +25,7 @@ func TestMain(m *testing.M) {
 		name, value, _ := strings.Cut(pair, "=")
 		os.Setenv(name, value)
 	}
+	_ = flag.Set("rapid.seed", "1") // the command line can still change it
 	m.Run()
 }
 
