@@ -23,6 +23,7 @@ type engine interface {
 	Update(context.Context, parent.UpdateRequest) (parent.MapRun, error)
 	Delete(ctx context.Context, name string) error
 	Verify(ctx context.Context, name string) (parent.Report, error)
+	DescribeMapRun(ctx context.Context, name string) (parent.MapRun, error)
 	Items(context.Context, parent.ItemsRequest) (parent.ItemPage, error)
 	Results(context.Context, parent.ItemsRequest) iter.Seq2[*parent.Item, error]
 	Show(context.Context, parent.ItemRequest) (parent.ItemDetail, error)

@@ -1,0 +1,200 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/maprun/maprun/parent"
+)
+
+// A beginning starts, redrives or resumes an execution, and returns its name.
+type beginning func(context.Context) (name string, err error)
+
+func (a *app) starter(e engine, request parent.StartRequest) beginning {
+	return func(ctx context.Context) (string, error) {
+		x, err := e.Start(ctx, request)
+		if err == nil {
+			a.say("Started %s", x.Name)
+		}
+		return x.Name, err
+	}
+}
+
+// execute begins an execution and stays with it until it closes, showing its
+// progress and answering Ctrl-C.
+func (a *app) execute(ctx context.Context, e engine, begin beginning) (parent.Execution, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	local, isLocal := e.(*parent.Engine)
+	if isLocal {
+		defer onInterrupts(func() {
+			local.Drain()
+			a.say("Letting the running tasks finish. Press Ctrl-C again to stop them.")
+		}, func() {
+			a.say("Stopping the running tasks.")
+			local.Close()
+		})()
+	} else {
+		defer onInterrupts(cancel)()
+	}
+
+	name, err := begin(ctx)
+	if err != nil {
+		if ctx.Err() != nil {
+			err = parent.ErrInterrupted
+		}
+		return parent.Execution{}, err
+	}
+	hide := a.showProgress(ctx, e, name)
+	x, err := e.Wait(ctx, name)
+	if err == nil && isLocal {
+		// Workflows that it started without waiting would end with this process.
+		if err := local.Idle(ctx); err != nil {
+			a.say("The workflows that %s started were interrupted; maprun list shows them.", x.Name)
+		}
+	}
+	hide()
+
+	switch {
+	case err == nil:
+		return x, nil
+	case ctx.Err() != nil:
+		a.say("The execution goes on at the server. Follow it with:\n  %s", a.command("status", name, "--watch"))
+		return x, exitError{status: exitInterrupted}
+	case errors.Is(err, parent.ErrInterrupted):
+		a.say("Interrupted. Finished work is kept. Continue with:\n  %s", a.command("redrive", name))
+		return x, exitError{status: exitInterrupted}
+	}
+	return x, exitError{exitFailed, fmt.Errorf("%w\nOnce that is repaired, continue with:\n  %s", err, a.command("redrive", name))}
+}
+
+// onInterrupts takes one step for each Ctrl-C or SIGTERM, until the returned
+// function is called. A signal after the last step ends the process.
+func onInterrupts(steps ...func()) (release func()) {
+	signals := make(chan os.Signal, len(steps))
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	released, done := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(done)
+		for i, step := range steps {
+			select {
+			case <-released:
+				return
+			case <-signals:
+			}
+			if i == len(steps)-1 {
+				signal.Stop(signals)
+			}
+			step()
+		}
+	}()
+	return func() {
+		signal.Stop(signals)
+		close(released)
+		<-done
+	}
+}
+
+// conclude says how an execution ended and what to do next, and gives the exit
+// status. printing is any error from printing its results.
+func (a *app) conclude(ctx context.Context, e engine, x parent.Execution, printing error) error {
+	p := newPage()
+	began := x.StartDate
+	if n := len(x.Attempts); n > 0 {
+		began = x.Attempts[n-1].Date
+	}
+	p.line("%s %s after %s", x.Name, x.Status, span(max(x.StopDate.Sub(began), time.Millisecond)))
+	runs := x.MapRuns[max(0, len(x.MapRuns)-3):]
+	for _, run := range runs {
+		summarizeRun(ctx, e, p, run, len(x.Command) == 0)
+	}
+	if x.Status != parent.Succeeded && !explainedByItems(x) {
+		p.field("", clip(describeError(x.Error, x.Cause), 2000))
+	}
+	a.advise(p, x)
+	_ = p.writeTo(a.stderr) // advice is no reason to fail a job
+
+	if printing != nil && !isClosedPipe(printing) {
+		return exitError{exitFailed, fmt.Errorf("print the results: %w", printing)}
+	}
+	return outcome(x)
+}
+
+func outcome(x parent.Execution) error {
+	if x.Status == parent.Succeeded {
+		return nil
+	}
+	return exitError{status: exitFailed}
+}
+
+// explainedByItems reports whether a map run's error adds nothing to its counts.
+func explainedByItems(x parent.Execution) bool {
+	return len(x.Command) > 0 && x.Error == "States.ExceedToleratedFailureThreshold"
+}
+
+// summarizeRun adds a Map Run's counts, its commonest errors and where its results are.
+func summarizeRun(ctx context.Context, e engine, p *page, run parent.MapRun, named bool) {
+	if named {
+		p.line("  %s: %s", run.State, describeCounts(run.ItemCounts))
+	} else {
+		p.line("  %s", describeCounts(run.ItemCounts))
+	}
+	if unsuccessful(run.ExecutionCounts) > 0 {
+		const most = 3
+		failures, err := e.Failures(ctx, run.MapRunArn)
+		if err != nil {
+			p.line("  The failures could not be read: %v", err)
+		}
+		for _, group := range failures.Groups[:min(most, len(failures.Groups))] {
+			p.line("  %s x %s", number(group.Count), clip(describeGroup(group), 200))
+		}
+		if more := len(failures.Groups) - most; more > 0 {
+			p.line("  and %s", plural(int64(more), "other cause", "other causes"))
+		}
+	}
+	if run.Manifest != "" {
+		p.line("  Manifest: %s", run.Manifest)
+	}
+}
+
+// advise adds the commands worth typing next, the likeliest last.
+func (a *app) advise(p *page, x parent.Execution) {
+	next := func(why, verb string, more ...string) {
+		p.line("%s", why)
+		p.line("  %s", a.command(verb, x.Name, more...))
+	}
+	if x.Interrupted {
+		next("No process is running it. Continue with:", "redrive")
+		return
+	}
+	var failed int64
+	for _, run := range x.MapRuns {
+		failed += unsuccessful(run.ExecutionCounts)
+	}
+	if failed > 0 {
+		next("See what failed:", "failures")
+	}
+	if x.MapRunArn != "" || x.Status == parent.Running {
+		return
+	}
+	if x.Status == parent.Succeeded {
+		if failed > 0 {
+			next("Run the tolerated failures again, and the states after their Map:", "redrive", "--tolerated")
+		}
+		return
+	}
+	if x.RedriveStatus != parent.Redrivable {
+		p.line("It cannot be redriven: %s", x.RedriveStatusReason)
+	}
+	if x.ResumeBlocked == "" && len(x.Command) == 0 {
+		next("Carry on under an edited definition:", "resume")
+	}
+	if x.RedriveStatus == parent.Redrivable {
+		next("Run only what has not succeeded:", "redrive")
+	}
+}

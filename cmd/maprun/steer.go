@@ -1,0 +1,140 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/maprun/maprun/parent"
+)
+
+func newStopCommand(a *app) *cobra.Command {
+	var request parent.StopRequest
+	cmd := &cobra.Command{
+		Use:               "stop NAME",
+		Short:             "Abort an execution, from any terminal",
+		Long:              "Abort an execution and end its running tasks. Finished work is kept, and a redrive continues it.",
+		Example:           "  maprun stop thumbs --cause 'wrong size'",
+		Args:              wantArgs(1, 1),
+		ValidArgsFunction: a.completeName,
+		RunE: a.onExisting(func(ctx context.Context, e engine, args []string) error {
+			request.Name = args[0]
+			x, err := e.Stop(ctx, request)
+			if err != nil {
+				return err
+			}
+			if a.json {
+				return a.printExecutionJSON(x)
+			}
+			a.say("%s is %s", x.Name, x.Status)
+			return nil
+		}),
+	}
+	cmd.Flags().StringVar(&request.Error, "error", "", "record this error `name`")
+	cmd.Flags().StringVar(&request.Cause, "cause", "", "record this `text` as the cause")
+	return cmd
+}
+
+func newUpdateCommand(a *app) *cobra.Command {
+	var concurrency int64
+	var tolerances []string
+	cmd := &cobra.Command{
+		Use:               "update NAME",
+		Short:             "Change a live Map Run's concurrency or tolerance",
+		Example:           "  maprun update thumbs -j 8\n  maprun update thumbs --tolerate 5%",
+		Args:              wantArgs(1, 1),
+		ValidArgsFunction: a.completeName,
+	}
+	cmd.RunE = a.onExisting(func(ctx context.Context, e engine, args []string) error {
+		if err := atLeast(cmd, 0, "concurrency"); err != nil {
+			return err
+		}
+		request := parent.UpdateRequest{Name: args[0]}
+		if cmd.Flags().Changed("concurrency") {
+			request.MaxConcurrency = &concurrency
+		} else if len(tolerances) == 0 {
+			return errors.New("there is nothing to change; give -j N or --tolerate N|N%")
+		}
+		for _, text := range tolerances {
+			t, err := parseThreshold("--tolerate", text)
+			if err != nil {
+				return err
+			}
+			request.ToleratedFailureCount = cmp.Or(t.count, request.ToleratedFailureCount)
+			request.ToleratedFailurePercentage = cmp.Or(t.percentage, request.ToleratedFailurePercentage)
+		}
+		run, err := e.Update(ctx, request)
+		if err != nil {
+			return err
+		}
+		if a.json {
+			return a.printJSON(run)
+		}
+		p := newPage()
+		addMapRun(p, run, false)
+		return p.writeTo(a.stdout)
+	})
+	cmd.Flags().Int64VarP(&concurrency, "concurrency", "j", 0, "run at most `N` at once; 0 lifts the limit")
+	cmd.Flags().StringSliceVar(&tolerances, "tolerate", nil, "succeed with up to `N` or N% of the items failed; both may be given")
+	return cmd
+}
+
+func newDeleteCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:               "delete NAME",
+		Short:             "Remove a closed execution, and free its space",
+		Long:              "Remove a closed execution and its items from the state, for good. Result files that it wrote stay.",
+		Example:           "  maprun delete thumbs",
+		Args:              wantArgs(1, 1),
+		ValidArgsFunction: a.completeName,
+		RunE: a.onExisting(func(ctx context.Context, e engine, args []string) error {
+			if err := e.Delete(ctx, args[0]); err != nil {
+				return err
+			}
+			if a.json {
+				return a.printJSON(map[string]string{"deleted": args[0]})
+			}
+			a.say("Deleted %s", args[0])
+			return nil
+		}),
+	}
+}
+
+func newShareCommand(a *app) *cobra.Command {
+	var request parent.MachineRequest
+	var delegates []string
+	cmd := &cobra.Command{
+		Use:     "share MACHINE",
+		Short:   "Show or change a registered machine's owner and delegates",
+		Example: "  maprun share nightly --delegates ops,data\n  maprun share nightly --owner data --delegates ''",
+		Args:    wantArgs(1, 1),
+	}
+	cmd.RunE = a.onExisting(func(ctx context.Context, e engine, args []string) (err error) {
+		if request.Name = args[0]; cmd.Flags().Changed("delegates") {
+			request.Delegates = &delegates
+		}
+		var m parent.Machine
+		if request.Owner == "" && request.Delegates == nil {
+			m, err = e.Machine(ctx, request.Name)
+		} else {
+			m, err = e.UpdateMachine(ctx, request)
+		}
+		if err != nil {
+			return err
+		}
+		if a.json {
+			return a.printJSON(m)
+		}
+		p := newPage()
+		p.field("Machine", m.Name)
+		p.field("Owner", cmp.Or(m.Owner, "(none)"))
+		p.field("Delegates", cmp.Or(strings.Join(m.Delegates, ", "), "(none)"))
+		return p.writeTo(a.stdout)
+	})
+	cmd.Flags().StringVar(&request.Owner, "owner", "", "hand the machine to this `user`")
+	cmd.Flags().StringSliceVar(&delegates, "delegates", nil, "replace the delegates with these `users`")
+	return cmd
+}

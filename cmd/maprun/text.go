@@ -1,0 +1,174 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode/utf8"
+
+	"github.com/maprun/maprun/parent"
+)
+
+// printJSON writes one value as the command's data.
+func (a *app) printJSON(value any) error {
+	encoder := json.NewEncoder(a.stdout)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}
+
+// A page is text for a person, with columns lined up, written in one piece.
+type page struct {
+	text    bytes.Buffer
+	columns *tabwriter.Writer
+}
+
+func newPage() *page {
+	p := &page{}
+	p.columns = tabwriter.NewWriter(&p.text, 0, 0, 2, ' ', 0)
+	return p
+}
+
+// row adds a line of cells. No cell can spill into another, or onto a new line.
+func (p *page) row(cells ...string) {
+	for i, cell := range cells {
+		cells[i] = oneLine(cell)
+	}
+	fmt.Fprintln(p.columns, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
+}
+
+// field adds a labelled value, unless it is empty. The value keeps its lines.
+func (p *page) field(label, value string) {
+	for line := range strings.Lines(strings.TrimRight(value, "\r\n")) {
+		p.row(label, strings.TrimRight(line, "\r\n"))
+		label = ""
+	}
+}
+
+func (p *page) line(format string, args ...any) { p.row(fmt.Sprintf(format, args...)) }
+
+func (p *page) writeTo(w io.Writer) error {
+	if err := p.columns.Flush(); err != nil {
+		return err
+	}
+	_, err := w.Write(p.text.Bytes())
+	return err
+}
+
+var lineBreaks = strings.NewReplacer("\r\n", " ", "\n", " ", "\t", " ")
+
+func oneLine(text string) string {
+	return string(appendEscaped(nil, []byte(lineBreaks.Replace(text))))
+}
+
+// clip shortens text to at most limit characters.
+func clip(text string, limit int) string {
+	if utf8.RuneCountInString(text) <= limit {
+		return text
+	}
+	return fmt.Sprintf("%.*s...", limit-len("..."), text)
+}
+
+// number writes a count with commas between its thousands.
+func number(n int64) string {
+	digits := strconv.FormatInt(n, 10)
+	for i := len(digits) - 3; i > 0; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	return digits
+}
+
+func plural(n int64, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return number(n) + " " + many
+}
+
+func size(n int64) string { return fmt.Sprintf("%.1f MB", float64(n)/1e6) }
+
+func span(d time.Duration) string {
+	switch {
+	case d < time.Second:
+		return d.Round(time.Millisecond).String()
+	case d < time.Minute:
+		return d.Round(100 * time.Millisecond).String()
+	}
+	return d.Round(time.Second).String()
+}
+
+func date(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.Local().Format(time.DateTime)
+}
+
+// A tally is a count and what it counts.
+type tally struct {
+	n     int64
+	label string
+}
+
+// tallies lists the counts that are not zero.
+func tallies(counts ...tally) string {
+	var parts []string
+	for _, c := range counts {
+		if c.n != 0 {
+			parts = append(parts, number(c.n)+" "+c.label)
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+func describeCounts(c parent.Counts) string {
+	total := plural(c.Total, "item", "items")
+	if c.Total == 0 {
+		return total
+	}
+	return total + ": " + tallies(tally{c.Succeeded, "succeeded"}, tally{c.Failed, "failed"}, tally{c.TimedOut, "timed out"},
+		tally{c.Aborted, "aborted"}, tally{c.Running, "running"}, tally{c.PendingRedrive, "pending redrive"}, tally{c.Pending, "pending"})
+}
+
+func unsuccessful(c parent.Counts) int64 { return c.Failed + c.TimedOut + c.Aborted }
+
+// describeError joins an error's name and its cause.
+func describeError(name, cause string) string {
+	if name == "" || cause == "" {
+		return name + parent.Message(cause)
+	}
+	return name + ": " + parent.Message(cause)
+}
+
+var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+// shellWords writes a command so that a POSIX shell reads the same words back.
+func shellWords(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		if quoted[i] = word; !plainWord.MatchString(word) {
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
+}
+
+// command spells a command about an execution, with the flags that find it again.
+func (a *app) command(verb, name string, more ...string) string {
+	if a.state != defaultState {
+		more = append(more, "--state", a.state)
+	}
+	if server := a.root.PersistentFlags().Lookup("server"); server != nil && server.Value.String() != "" {
+		more = append(more, "--server", server.Value.String())
+	}
+	if strings.HasPrefix(name, "-") {
+		return "maprun " + verb + " " + shellWords(append(more, "--", name)...)
+	}
+	return shellWords(append([]string{"maprun", verb, name}, more...)...)
+}

@@ -1,0 +1,183 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/maprun/maprun/parent"
+)
+
+func newFailuresCommand(a *app) *cobra.Command {
+	var limit int
+	cmd := &cobra.Command{
+		Use:   "failures NAME",
+		Short: "Group the failed items by cause, with samples",
+		Long: `Group the failed items by error and message, with ids, numbers and paths masked.
+A group keeps its number, which redrive --group and results --group take.`,
+		Example:           "  maprun failures thumbs\n  maprun redrive thumbs --group 2",
+		Args:              wantArgs(1, 1),
+		ValidArgsFunction: a.completeName,
+	}
+	cmd.RunE = a.onExisting(func(ctx context.Context, e engine, args []string) error {
+		if err := atLeast(cmd, 0, "limit"); err != nil {
+			return err
+		}
+		failures, err := e.Failures(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		groups := failures.Groups
+		if limit > 0 && (!a.json || cmd.Flags().Changed("limit")) {
+			groups = groups[:min(limit, len(groups))]
+		}
+		if a.json {
+			failures.Groups = append([]parent.FailureGroup{}, groups...)
+			return a.printJSON(failures)
+		}
+		return a.printFailures(args[0], groups, len(failures.Groups)-len(groups))
+	})
+	cmd.Flags().IntVar(&limit, "limit", 20, "print the `N` largest groups, or with 0 all; --json gives all unless told")
+	return cmd
+}
+
+// describeGroup gives a group's message, unmasked if it stands for one item alone.
+func describeGroup(group parent.FailureGroup) string {
+	if group.Count == 1 && len(group.Samples) == 1 {
+		return describeError(group.Error, group.Samples[0].Cause)
+	}
+	return describeError(group.Error, group.Message)
+}
+
+func (a *app) printFailures(name string, groups []parent.FailureGroup, more int) error {
+	if len(groups) == 0 {
+		a.say("No item has failed. For the execution itself:\n  %s", a.command("status", name))
+		return nil
+	}
+	p := newPage()
+	for _, group := range groups {
+		p.line("Group %d: %s x %s", group.Group, number(group.Count), clip(describeGroup(group), 300))
+		for _, item := range group.Samples {
+			p.row(fmt.Sprintf("  item %d", item.Index), clip(string(item.Input), 160))
+		}
+		if group.Count > 1 && len(group.Samples) > 0 {
+			if sample := parent.Message(group.Samples[0].Cause); sample != group.Message {
+				p.line("  item %d said: %s", group.Samples[0].Index, clip(sample, 300))
+			}
+		}
+		p.row()
+	}
+	if err := p.writeTo(a.stdout); err != nil {
+		return err
+	}
+	if more > 0 {
+		a.say("... and %s; --limit 0 prints them all.", plural(int64(more), "smaller group", "smaller groups"))
+	}
+	if samples := groups[0].Samples; len(samples) > 0 {
+		a.say("See one item's attempts and log:\n  %s", a.command("show", name, strconv.FormatInt(samples[0].Index, 10)))
+	}
+	return nil
+}
+
+func newShowCommand(a *app) *cobra.Command {
+	var text string
+	cmd := &cobra.Command{
+		Use:               "show NAME {INDEX | --find TEXT}",
+		Short:             "Show one item: its input, each attempt, its error and its log",
+		Example:           "  maprun show thumbs 4711\n  maprun show thumbs --find IMG_2041",
+		Args:              wantArgs(1, 2),
+		ValidArgsFunction: a.completeName,
+		RunE: a.onExisting(func(ctx context.Context, e engine, args []string) (err error) {
+			var item parent.ItemDetail
+			switch {
+			case len(args) == 2 && text == "":
+				item, err = itemAt(ctx, e, args[0], args[1])
+			case len(args) == 1 && text != "":
+				item, err = a.findItem(ctx, e, args[0], text)
+			default:
+				err = errors.New("say which item, by either its index or --find TEXT")
+			}
+			if err != nil {
+				return err
+			}
+			if a.json {
+				return a.printJSON(item)
+			}
+			return describeItem(item).writeTo(a.stdout)
+		}),
+	}
+	cmd.Flags().StringVar(&text, "find", "", "show the first item with this `text` in its input, in any letter case")
+	return cmd
+}
+
+func itemAt(ctx context.Context, e engine, name, index string) (parent.ItemDetail, error) {
+	n, err := strconv.ParseInt(index, 10, 64)
+	if err != nil || n < 0 {
+		return parent.ItemDetail{}, fmt.Errorf("%q is not an index, which counts items from 0; to look for text, use show --find", index)
+	}
+	return e.Show(ctx, parent.ItemRequest{Name: name, Index: n})
+}
+
+func (a *app) findItem(ctx context.Context, e engine, name, text string) (parent.ItemDetail, error) {
+	var first int64 = -1
+	var others []string
+	for item, err := range e.Results(ctx, parent.ItemsRequest{Name: name, Text: text}) {
+		if err != nil {
+			return parent.ItemDetail{}, err
+		}
+		if first < 0 {
+			first = item.Index
+		} else if others = append(others, strconv.FormatInt(item.Index, 10)); len(others) > glance {
+			others[glance] = "..."
+			break
+		}
+	}
+	if first < 0 {
+		return parent.ItemDetail{}, fmt.Errorf("no item of %s has %q in its input", name, text)
+	}
+	if len(others) > 0 {
+		a.say("This is the first match. Others: %s", strings.Join(others, ", "))
+	}
+	return e.Show(ctx, parent.ItemRequest{Name: name, Index: first})
+}
+
+func describeItem(item parent.ItemDetail) *page {
+	p := newPage()
+	p.field("Item", strconv.FormatInt(item.Index, 10))
+	p.field("Status", string(item.Status))
+	p.field("ARN", item.ExecutionArn)
+	p.field("Input", string(item.Input))
+	p.field("Output", string(item.Output))
+	p.field("Error", item.Error)
+	p.field("Cause", parent.Message(item.Cause))
+	if item.RedriveStatus == parent.NotRedrivable && item.Error != "" {
+		p.field("Final", item.RedriveStatusReason)
+	}
+	for i, attempt := range item.Attempts {
+		p.row()
+		title := string(attempt.Status) + ", started " + date(attempt.StartDate)
+		if !attempt.StopDate.IsZero() {
+			title += ", took " + took(attempt.StartDate, attempt.StopDate)
+		}
+		p.field(fmt.Sprintf("Attempt %d", i+1), title)
+		if len(attempt.States) > 1 {
+			p.field("  States", strings.Join(attempt.States, " > "))
+		}
+		explained := attempt.Error == ""
+		for _, try := range attempt.Tasks {
+			explained = explained || try.Error == attempt.Error && try.Cause == attempt.Cause
+			if p.field("  Task", try.State); try.Error != "" {
+				p.field("    Error", describeError(try.Error, try.Cause))
+			}
+			p.field("    Log", try.Log)
+		}
+		if !explained {
+			p.field("  Error", describeError(attempt.Error, attempt.Cause))
+		}
+	}
+	return p
+}
