@@ -10,7 +10,7 @@ TEST_ENV = env -u AWS_PROFILE -u AWS_DEFAULT_PROFILE -u AWS_SESSION_TOKEN -u AWS
 	AWS_EC2_METADATA_DISABLED=true AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test AWS_REGION=us-east-1 \
 	AWS_CONFIG_FILE=/dev/null AWS_SHARED_CREDENTIALS_FILE=/dev/null
 
-.PHONY: build test lint integration
+.PHONY: build test lint integration conformance demo
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/maprun ./cmd/maprun
@@ -24,3 +24,14 @@ lint:
 # Needs a Docker engine (or .ci/with-docker), and SeaweedFS's weed on PATH.
 integration:
 	$(TEST_ENV) $(GO) test -tags integration -count=1 -timeout 30m ./integration/...
+
+# Needs Python 3.10 and a folder of cases recorded from AWS, which is not part of this repository.
+CONFORMANCE ?= ../shared/conformance
+conformance: build
+	$(TEST_ENV) .ci/conformance bin/maprun $(CONFORMANCE)
+
+demo: build
+	rm -rf bin/demo
+	CGO_ENABLED=0 $(GO) build -o bin/demo/price ./examples/demo
+	cp examples/demo/*.csv bin/demo
+	@cd bin/demo && PATH="$(CURDIR)/bin:$$PATH" sh ../../examples/demo/run.sh
