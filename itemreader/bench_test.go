@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"encoding/csv"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -39,12 +40,12 @@ type generator func(w io.Writer, more func(i int) bool) error
 func textGenerator(head, row, tail string) generator {
 	return func(w io.Writer, more func(int) bool) error {
 		b := bufio.NewWriter(w)
-		b.WriteString(head)
+		fmt.Fprint(b, head)
 		for i := 0; more(i); i++ {
 			o := newOrder(i)
 			fmt.Fprintf(b, row, o.ID, o.Name, o.URL, o.Cents/100, o.Cents%100, o.Note)
 		}
-		b.WriteString(tail)
+		fmt.Fprint(b, tail)
 		return b.Flush()
 	}
 }
@@ -116,7 +117,7 @@ func BenchmarkCSV(b *testing.B) {
 		object := map[string]string{}
 		for {
 			row, err := r.Read()
-			if err == io.EOF {
+			if errors.Is(err, io.EOF) {
 				return nil
 			} else if err != nil {
 				return err

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/maprun/maprun/internal/rawjson"
@@ -50,7 +49,7 @@ func (r *reader) readCSV() error {
 	h := newHeader(r.Config.CSVHeaders)
 	for {
 		err := next()
-		if err == io.EOF {
+		if atEnd(err) {
 			return nil
 		} else if err != nil {
 			return err

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 )
 
 // A rowReader splits CSV text into rows of cells. encoding/csv will not do: it
@@ -138,7 +137,7 @@ func (c *rowReader) continueQuote(opened int64) (err error) {
 	if c.text = append(c.text, c.ending...); len(c.text) > c.lines.limit {
 		return unclosedQuote(opened, "within the item limit of "+size(int64(c.lines.limit)))
 	}
-	if c.rest, c.ending, err = c.lines.next(); err == io.EOF {
+	if c.rest, c.ending, err = c.lines.next(); atEnd(err) {
 		return unclosedQuote(opened, "before the end of the file")
 	}
 	return err

@@ -3,6 +3,7 @@ package itemreader
 import (
 	"errors"
 	"fmt"
+	"io"
 	"strconv"
 	"unicode/utf8"
 
@@ -65,3 +66,6 @@ func excerpt(text []byte) string {
 	}
 	return strconv.Quote(string(text[:n])) + "..."
 }
+
+// atEnd reports a clean end of input. A broken connection may wrap io.EOF, and is no such thing.
+func atEnd(err error) bool { return err == io.EOF } //nolint:errorlint // see above

@@ -310,3 +310,20 @@ func TestReadingAllocatesNothingPerItem(t *testing.T) {
 		}
 	}
 }
+
+func TestABrokenConnectionIsNeverTheEndOfTheInput(t *testing.T) {
+	broken := fmt.Errorf("the connection was cut: %w", io.EOF)
+	for _, tt := range []fileCase{
+		{config: asCSV, text: "a\n\"1\"\n2\n"},
+		{config: asJSON, text: "[1, 2]"},
+		{config: asJSONL, text: "1\n23\n"},
+		{config: config{InputType: "TEXT", SkipLines: 1}, text: utf16("a\nb\n", unicode.BigEndian, unicode.UseBOM)},
+		{config: asText, text: gzipped("a\n")},
+		{config: asText, text: zstded("a\n")},
+	} {
+		for n := range len(tt.text) + 1 {
+			items, err := collect(nil, piped(io.MultiReader(strings.NewReader(tt.text[:n]), iotest.ErrReader(broken)), tt.config))
+			expect(t, items, err, "!the connection was cut")
+		}
+	}
+}

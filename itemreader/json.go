@@ -30,7 +30,7 @@ func appendCompact(dst, text []byte) ([]byte, error) {
 
 // syntaxCause drops the offsets and pointers that a line number replaces.
 func syntaxCause(err error) error {
-	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
+	if errors.Is(err, io.ErrUnexpectedEOF) || atEnd(err) {
 		return errors.New("it ends in the middle of a value")
 	}
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
@@ -72,7 +72,7 @@ func (d *document) Read(p []byte) (n int, err error) {
 	}
 	d.read += int64(n)
 	d.newlines += int64(bytes.Count(p[:n], []byte("\n")))
-	if err != nil && err != io.EOF {
+	if err != nil && !atEnd(err) {
 		d.readErr = err
 	}
 	return n, err
@@ -170,7 +170,7 @@ func (d *document) finish() error {
 	}
 	if _, err := d.ReadToken(); err == nil {
 		return secondValue(d.line())
-	} else if err != io.EOF {
+	} else if !atEnd(err) {
 		return d.explain(err)
 	}
 	return nil
@@ -199,7 +199,7 @@ func refuseJSONL(sample lineReader) error {
 }
 
 func (r *reader) readJSON() error {
-	if len(r.lines.peek()) == 0 && r.lines.err == io.EOF {
+	if len(r.lines.peek()) == 0 && atEnd(r.lines.err) {
 		return errors.New("the file is empty, which is not valid JSON; write [] for no items")
 	}
 	if err := refuseJSONL(r.lines.ahead()); err != nil {

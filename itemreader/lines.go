@@ -2,7 +2,6 @@ package itemreader
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -54,7 +53,7 @@ func (l *lineReader) peek() []byte {
 // ahead returns a reader of the whole lines that peek sees, which leaves l where it is.
 func (l *lineReader) ahead() lineReader {
 	text := l.peek()
-	if len(text) == peekBytes || !errors.Is(l.err, io.EOF) {
+	if len(text) == peekBytes || !atEnd(l.err) {
 		if end := bytes.LastIndexAny(text, "\r\n"); end >= 0 {
 			text = text[:end+1]
 		}
@@ -103,7 +102,7 @@ func (l *lineReader) nextUnchecked() (line, ending []byte, err error) {
 		case l.err == nil: // no ending yet, or a CR that an LF may follow
 			l.fill()
 			continue
-		case l.err != io.EOF:
+		case !atEnd(l.err):
 			return nil, nil, atLine(l.number+1, l.err)
 		case l.pos == len(l.buf):
 			return nil, nil, io.EOF
@@ -148,7 +147,7 @@ func (l *lineReader) checkText(text []byte) (int, error) {
 func (l *lineReader) eachLine(do func(line []byte) error) error {
 	for {
 		line, _, err := l.next()
-		if err == io.EOF {
+		if atEnd(err) {
 			return nil
 		} else if err != nil {
 			return err

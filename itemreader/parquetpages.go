@@ -40,7 +40,7 @@ func (w *window) ReadAt(p []byte, off int64) (int, error) {
 		return 0, io.EOF
 	}
 	n, err := w.src.ReadAt(p, off)
-	if err != nil && err != io.EOF {
+	if err != nil && !atEnd(err) {
 		w.err = err
 	}
 	w.count(n)

@@ -1,7 +1,6 @@
 package itemreader
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -247,7 +246,7 @@ func (c *column) peek() (*parquet.Value, error) {
 			parquet.Release(c.page)
 			c.page = nil
 			page, err := c.pages.ReadPage()
-			if err == io.EOF {
+			if atEnd(err) {
 				return nil, nil
 			} else if err != nil {
 				return nil, damaged(err)
@@ -255,7 +254,7 @@ func (c *column) peek() (*parquet.Value, error) {
 			c.page, c.reader = page, page.Values()
 		}
 		n, err := c.reader.ReadValues(c.batch[:])
-		if err != nil && !errors.Is(err, io.EOF) {
+		if err != nil && !atEnd(err) {
 			return nil, damaged(err)
 		}
 		if c.values = c.batch[:n]; err != nil || n == 0 {

@@ -12,7 +12,6 @@ import (
 	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
-	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/unicode"
 )
@@ -49,7 +48,7 @@ func compressionOf(name string) string {
 func (u *unpacker) unpack(name string, src io.Reader, byNameOnly bool) (*bufio.Reader, error) {
 	u.stored.Reset(src)
 	head, err := u.stored.Peek(4)
-	if err != nil && !errors.Is(err, io.EOF) {
+	if err != nil && !atEnd(err) {
 		return nil, err
 	}
 	kind := compressionOf(name)
@@ -90,7 +89,7 @@ type decompressor struct {
 
 func (d decompressor) Read(p []byte) (int, error) {
 	n, err := d.src.Read(p)
-	if err != nil && err != io.EOF {
+	if err != nil && !atEnd(err) {
 		err = d.explain(err)
 	}
 	return n, err
@@ -99,7 +98,7 @@ func (d decompressor) Read(p []byte) (int, error) {
 func (d decompressor) explain(err error) error {
 	_, corrupt := errors.AsType[flate.CorruptInputError](err)
 	switch {
-	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF):
+	case errors.Is(err, io.ErrUnexpectedEOF), atEnd(err):
 		return fmt.Errorf("the %s data is cut off; copy or create the file again", d.kind)
 	case errors.Is(err, gzip.ErrHeader), errors.Is(err, zstd.ErrMagicMismatch):
 		return fmt.Errorf("this is not %s data; if the file is not compressed, take the suffix off its name", d.kind)
@@ -118,11 +117,11 @@ func (r *reader) startText(f *file) error {
 		return err
 	}
 	mark, err := plain.Peek(3)
-	if err != nil && !errors.Is(err, io.EOF) {
+	if err != nil && !atEnd(err) {
 		return err
 	}
 	// unicode.BOMOverride would copy plain UTF-8 too, and hide whether it decodes.
-	var enc encoding.Encoding = unicode.UTF8
+	enc := unicode.UTF8
 	switch {
 	case string(mark) == "\xef\xbb\xbf":
 		_, _ = plain.Discard(len(mark)) // they are buffered
@@ -145,7 +144,7 @@ func (r *reader) startText(f *file) error {
 			excerpt(head[:min(len(head), 16)]), label("InputType"), label("Encoding"))
 	}
 	for range r.Config.SkipLines {
-		if _, _, err := r.lines.nextUnchecked(); errors.Is(err, io.EOF) {
+		if _, _, err := r.lines.nextUnchecked(); atEnd(err) {
 			break
 		} else if err != nil {
 			return err
