@@ -41,8 +41,12 @@ func (s *Store) connect() (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	synchronous := "FULL"
+	if s.cache != nil {
+		synchronous = "NORMAL" // a power cut can lose commits, and cannot corrupt the file
+	}
 	err = errors.Join(db.BusyTimeout(time.Minute),
-		db.Exec("PRAGMA synchronous = FULL; PRAGMA cache_size = -4096; PRAGMA journal_size_limit = 16777216"))
+		db.Exec("PRAGMA synchronous = "+synchronous+"; PRAGMA cache_size = -4096; PRAGMA journal_size_limit = 16777216"))
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}

@@ -56,7 +56,14 @@ func (s *Store) blob(query string, args ...any) (data []byte, err error) {
 }
 
 // Execution returns one execution as it stands now.
-func (s *Store) Execution(_ context.Context, id arn.ID) (*Execution, error) {
+func (s *Store) Execution(ctx context.Context, id arn.ID) (*Execution, error) {
+	if b := s.bucket; b != nil {
+		return b.execution(ctx, id)
+	}
+	return s.execution(id)
+}
+
+func (s *Store) execution(id arn.ID) (*Execution, error) {
 	all, err := s.executions(", record FROM executions WHERE id = ?", id)
 	if err != nil {
 		return nil, err
@@ -69,7 +76,10 @@ func (s *Store) Execution(_ context.Context, id arn.ID) (*Execution, error) {
 
 // Named returns the executions of that name: one at most for each machine, and of
 // any machine if machine is empty.
-func (s *Store) Named(_ context.Context, machine, name string) ([]*Execution, error) {
+func (s *Store) Named(ctx context.Context, machine, name string) ([]*Execution, error) {
+	if b := s.bucket; b != nil {
+		return b.named(ctx, machine, name)
+	}
 	if machine == "" {
 		return s.executions(", record FROM executions WHERE name = ? LIMIT 20", name)
 	}
@@ -85,7 +95,10 @@ type Listing struct {
 }
 
 // List returns one page of executions, without their records.
-func (s *Store) List(_ context.Context, l Listing) ([]*Execution, error) {
+func (s *Store) List(ctx context.Context, l Listing) ([]*Execution, error) {
+	if b := s.bucket; b != nil {
+		return b.list(ctx, l)
+	}
 	after := Execution{Ordered: math.MaxInt64}
 	if l.After != nil {
 		after = *l.After
@@ -99,7 +112,13 @@ func (s *Store) List(_ context.Context, l Listing) ([]*Execution, error) {
 
 // Unsettled returns, without their records, the executions that are running or
 // whose owner never let go.
-func (s *Store) Unsettled(context.Context) ([]*Execution, error) {
+func (s *Store) Unsettled(ctx context.Context) ([]*Execution, error) {
+	if b := s.bucket; b != nil {
+		if err := b.catalog.refresh(ctx); err != nil {
+			return nil, err
+		}
+		return b.catalog.index.Unsettled(ctx)
+	}
 	return s.executions(" FROM executions INDEXED BY executions_open WHERE owner != '' OR status = 1")
 }
 
@@ -115,17 +134,24 @@ func (s *Store) Definition(revision string) ([]byte, error) {
 
 // Delete removes an execution that has not been claimed since e was read, and
 // gives its space back to the disk.
-func (s *Store) Delete(_ context.Context, e *Execution) error {
+func (s *Store) Delete(ctx context.Context, e *Execution) error {
+	if b := s.bucket; b != nil {
+		return b.delete(ctx, e)
+	}
 	return s.writer.do(func(c *conn) error {
 		if c.number("SELECT epoch FROM executions WHERE id = ?", e.ID) != e.Epoch {
 			return ErrOwned
 		}
 		c.deleteExecution(e.ID)
-		for range c.rows("PRAGMA incremental_vacuum") {
-			continue // each step frees one page
-		}
+		c.vacuum()
 		return nil
 	})
+}
+
+func (c *conn) vacuum() {
+	for range c.rows("PRAGMA incremental_vacuum") {
+		continue // each step frees one page
+	}
 }
 
 func (c *conn) deleteExecution(id arn.ID) {

@@ -66,9 +66,13 @@ type FailureGroup struct {
 }
 
 // Commit queues g and calls done, on another goroutine, once g is durable or has
-// failed. Groups commit in the order given. done must not block, and g must not
-// change until it is called.
+// failed. An execution's groups commit in the order given. done must not block, and
+// g must not change until it is called.
 func (s *Store) Commit(g *Group, done func(error)) {
+	if b := s.bucket; b != nil {
+		b.commit(g, done)
+		return
+	}
 	owner, err := s.owners.self()
 	if err != nil {
 		done(s.explain(err))
@@ -82,9 +86,10 @@ func (c *conn) apply(g *Group, owner string) error {
 		owner = ""
 	}
 	if g.Create != nil {
-		if err := c.create(g, owner); err != nil {
+		if err := c.admit(g.Execution, g.Row.Machine, g.Row.Name, g.Create); err != nil {
 			return err
 		}
+		c.insert(g, owner)
 	} else if c.number("SELECT epoch FROM executions WHERE id = ?", g.Execution) != g.Epoch {
 		return ErrFenced
 	} else if r := g.Row; r != nil {
@@ -108,19 +113,23 @@ func (c *conn) apply(g *Group, owner string) error {
 	return nil
 }
 
-func (c *conn) create(g *Group, owner string) error {
-	r := g.Row
+// admit says why a new execution may not be created, if it may not.
+func (c *conn) admit(id arn.ID, machine, name string, rules *Creation) error {
 	if c.number("SELECT 1 FROM executions WHERE id = ?1 OR name = ?2 AND (machine = ?3 OR ?4)",
-		g.Execution, r.Name, r.Machine, boolean(g.Create.UniqueName)) != 0 {
+		id, name, machine, boolean(rules.UniqueName)) != 0 {
 		return ErrNameTaken
 	}
-	if g.Create.Single && c.otherInstance(r.Machine, g.Execution) {
+	if rules.Single && c.otherInstance(machine, id) {
 		return ErrBusy
 	}
+	return nil
+}
+
+func (c *conn) insert(g *Group, owner string) {
+	r := g.Row
 	c.exec("INSERT INTO executions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
 		g.Execution, r.Machine, r.Name, r.Status, r.Ordered, owner, g.Epoch, r.Meta, r.Record)
 	c.exec("INSERT INTO inputs VALUES (?, ?)", g.Execution, g.Create.Input)
-	return nil
 }
 
 func (c *conn) otherInstance(machine string, id arn.ID) bool {

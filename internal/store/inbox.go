@@ -15,7 +15,10 @@ type Message struct {
 }
 
 // Send leaves a message for an execution's owner, and returns it with its ID.
-func (s *Store) Send(_ context.Context, execution arn.ID, body []byte) (Message, error) {
+func (s *Store) Send(ctx context.Context, execution arn.ID, body []byte) (Message, error) {
+	if b := s.bucket; b != nil {
+		return b.send(ctx, Message{Execution: execution, Body: body})
+	}
 	m := Message{Execution: execution, Body: body}
 	err := s.writer.do(func(c *conn) error {
 		c.exec("INSERT INTO inbox (execution, body) VALUES (?, ?)", execution, body)
@@ -26,7 +29,10 @@ func (s *Store) Send(_ context.Context, execution arn.ID, body []byte) (Message,
 }
 
 // Waiting reports whether the message has yet to be handled.
-func (s *Store) Waiting(_ context.Context, m Message) (waiting bool, err error) {
+func (s *Store) Waiting(ctx context.Context, m Message) (waiting bool, err error) {
+	if b := s.bucket; b != nil {
+		return b.waiting(ctx, m)
+	}
 	err = s.read(func(c *conn) error {
 		waiting = c.number("SELECT 1 FROM inbox WHERE id = ?", m.ID) != 0
 		return nil
@@ -35,7 +41,10 @@ func (s *Store) Waiting(_ context.Context, m Message) (waiting bool, err error) 
 }
 
 // Withdraw takes a message back, so that no later owner acts on it.
-func (s *Store) Withdraw(_ context.Context, m Message) error {
+func (s *Store) Withdraw(ctx context.Context, m Message) error {
+	if b := s.bucket; b != nil {
+		return b.withdraw(ctx, m)
+	}
 	return s.writer.do(func(c *conn) error {
 		c.exec("DELETE FROM inbox WHERE id = ?", m.ID)
 		return nil
@@ -43,7 +52,10 @@ func (s *Store) Withdraw(_ context.Context, m Message) error {
 }
 
 // Inbox returns the waiting messages of the executions that this process owns.
-func (s *Store) Inbox(context.Context) (messages []Message, err error) {
+func (s *Store) Inbox(ctx context.Context) (messages []Message, err error) {
+	if b := s.bucket; b != nil {
+		return b.receive(ctx)
+	}
 	self, err := s.owners.self()
 	if err != nil {
 		return nil, s.explain(err)

@@ -67,8 +67,13 @@ func (o *owners) livesElsewhere(name string) (bool, error) {
 	return !free, err
 }
 
-// OwnedElsewhere reports whether another live process holds the execution.
-func (s *Store) OwnedElsewhere(_ context.Context, e *Execution) (bool, error) {
+// OwnedElsewhere reports whether another live process holds the execution. In a
+// bucket a dead one seems to until its lease lapses, so a caller that means to take
+// over goes straight to Claim.
+func (s *Store) OwnedElsewhere(ctx context.Context, e *Execution) (bool, error) {
+	if b := s.bucket; b != nil {
+		return b.ownedElsewhere(ctx, e)
+	}
 	owned, err := s.owners.livesElsewhere(e.Owner)
 	return owned, s.explain(err)
 }
@@ -76,8 +81,12 @@ func (s *Store) OwnedElsewhere(_ context.Context, e *Execution) (bool, error) {
 // Claim makes this process the owner of an execution, at the next epoch, and
 // returns the execution as its last owner left it. It fails with ErrOwned if that
 // owner is alive or anyone has claimed it since e was read, and, with single, with
-// ErrBusy if another execution of its machine is running.
+// ErrBusy if another execution of its machine is running. In a bucket it waits until
+// the owner's lease is renewed or lapses.
 func (s *Store) Claim(ctx context.Context, e *Execution, single bool) (*Execution, error) {
+	if b := s.bucket; b != nil {
+		return b.claim(ctx, e, single)
+	}
 	self, err := s.owners.self()
 	if err != nil {
 		return nil, s.explain(err)

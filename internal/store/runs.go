@@ -13,7 +13,12 @@ import (
 )
 
 // Run returns a Map Run's own record.
-func (s *Store) Run(_ context.Context, id arn.ID) ([]byte, error) {
+func (s *Store) Run(ctx context.Context, id arn.ID) ([]byte, error) {
+	if b := s.bucket; b != nil {
+		if err := b.refreshRun(ctx, id); err != nil {
+			return nil, err
+		}
+	}
 	return s.blob("SELECT data FROM runs WHERE id = ?", id)
 }
 

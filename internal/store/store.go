@@ -1,5 +1,7 @@
 // Package store keeps executions in SQLite. One writer commits whatever has
 // queued, with fsync; readers, in this process or another, see whole commits.
+// With state in a bucket, each commit is first an object there, and SQLite is a
+// cache. docs/state.md describes both.
 //
 // The store knows how records are keyed and indexed, and not what is in them.
 package store
@@ -10,6 +12,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -64,19 +67,28 @@ CREATE TABLE entries (kind TEXT NOT NULL, name TEXT NOT NULL, data BLOB, PRIMARY
 
 // Options say where the state is.
 type Options struct {
-	Location  string     // a folder
+	Location  string     // a folder, or s3://BUCKET/PREFIX
 	MustExist bool       // fail with ErrNoState rather than create it
 	Buckets   blob.Store // reaches a Location in a bucket
 	VFS       string     // a registered SQLite file system; empty for the real one
 	// Lost is called when this process can no longer be sure that it owns an
 	// execution. The caller ends that execution's tasks at once.
 	Lost func(arn.ID, error)
+
+	// The rest concern only state in a bucket.
+	Notice        func(string)  // told of waits, and of faults that lose nothing
+	Cache         string        // a folder for caches; empty for the user's own
+	Lease         time.Duration // zero for 12 seconds
+	SnapshotAfter int64         // the fewest records between snapshots; zero for 256
 }
 
 // A Store is safe for concurrent use.
 type Store struct {
 	dir string
 	uri string
+
+	bucket *bucket // set if the record is in a bucket
+	cache  *cache  // set if this folder is only a copy
 
 	owners  owners
 	writer  writer
@@ -88,16 +100,22 @@ type Store struct {
 const readerCount = 4
 
 // Open opens the state, creating it unless told not to.
-func Open(_ context.Context, o Options) (*Store, error) {
+func Open(ctx context.Context, o Options) (*Store, error) {
+	if strings.Contains(o.Location, "://") {
+		return openBucket(ctx, o)
+	}
 	dir, err := filepath.Abs(o.Location)
 	if err != nil {
 		return nil, err
 	}
-	path := filepath.Join(dir, "state.db")
-	if _, err := os.Stat(path); o.MustExist && errors.Is(err, os.ErrNotExist) {
+	if _, err := os.Stat(filepath.Join(dir, "state.db")); o.MustExist && errors.Is(err, os.ErrNotExist) {
 		return nil, fmt.Errorf("%s: %w", o.Location, ErrNoState)
 	}
-	s := &Store{dir: dir, uri: fileURI(path, o.VFS), readers: make(chan *conn, readerCount)}
+	return openFolder(dir, o.VFS, nil)
+}
+
+func openFolder(dir, vfs string, cache *cache) (*Store, error) {
+	s := &Store{dir: dir, uri: fileURI(filepath.Join(dir, "state.db"), vfs), cache: cache, readers: make(chan *conn, readerCount)}
 	s.owners.dir = filepath.Join(dir, "owners")
 	for range readerCount {
 		s.readers <- nil
@@ -110,7 +128,12 @@ func Open(_ context.Context, o Options) (*Store, error) {
 	if err != nil {
 		return nil, s.explain(err)
 	}
-	if err := c.prepareSchema(); err != nil {
+	tables := schema
+	if cache != nil {
+		// Names are the catalog's to check: a cached copy may outlast its execution.
+		tables = strings.Replace(schema, "UNIQUE INDEX executions_by_name", "INDEX executions_by_name", 1) + cacheSchema
+	}
+	if err := c.prepareSchema(tables); err != nil {
 		_ = c.close()
 		return nil, s.explain(err)
 	}
@@ -118,7 +141,7 @@ func Open(_ context.Context, o Options) (*Store, error) {
 	return s, nil
 }
 
-func (c *conn) prepareSchema() error {
+func (c *conn) prepareSchema(schema string) error {
 	version := c.number("PRAGMA user_version")
 	if c.err == nil && version == 0 {
 		// Switching to WAL does not wait for a lock, so two first users can collide.
@@ -147,6 +170,8 @@ func (s *Store) explain(err error) error {
 	switch {
 	case err == nil:
 		return nil
+	case s.cache != nil:
+		return s.cache.explain(err)
 	case errors.Is(err, sqlite3.FULL), errors.Is(err, sqlite3.IOERR):
 		advice = "; free some space on that disk and run the command again: everything recorded so far is safe"
 	case errors.Is(err, sqlite3.READONLY), errors.Is(err, sqlite3.CANTOPEN), errors.Is(err, os.ErrPermission):
@@ -158,7 +183,14 @@ func (s *Store) explain(err error) error {
 }
 
 // Close waits for queued commits and gives up every execution that this process owns.
-func (s *Store) Close() (err error) {
+func (s *Store) Close() error {
+	if s.bucket != nil {
+		return s.bucket.close()
+	}
+	return s.closeFolder()
+}
+
+func (s *Store) closeFolder() (err error) {
 	s.closeOnce.Do(func() {
 		for range readerCount {
 			if c := <-s.readers; c != nil {

@@ -1,0 +1,261 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/maprun/maprun/internal/arn"
+	"github.com/maprun/maprun/internal/blob"
+	"github.com/maprun/maprun/internal/pack"
+	"github.com/maprun/maprun/internal/store/journal"
+	"github.com/maprun/maprun/internal/store/lease"
+)
+
+const (
+	defaultLease   = 12 * time.Second
+	defaultRecords = 256
+	// The marker names the folder that holds everything else. If the prefix is
+	// emptied and used again, processes left over from before cannot touch the new state.
+	markerName  = "maprun-state"
+	statePrefix = "state-"
+)
+
+// A bucket is state whose record is in a bucket: a journal for each execution, and
+// a catalog that all processes share. docs/state.md describes the protocol.
+type bucket struct {
+	options Options
+	top     journal.Folder // the user's prefix
+	marker  []byte
+	root    journal.Folder
+
+	cache   *cache
+	content *Store // what the journals add up to
+	catalog *catalog
+	leases  *lease.Keeper
+	inbox   bucketInbox
+	probed  atomic.Bool
+
+	ctx         context.Context // ends at Close
+	cancel      context.CancelFunc
+	committers  sync.WaitGroup
+	compactions sync.WaitGroup
+
+	mu      sync.Mutex
+	closed  bool
+	held    map[arn.ID]*held
+	lost    map[arn.ID]error  // why an execution is no longer held
+	locks   map[arn.ID]*lock  // on executions whose cached copy is changing
+	checked map[string]bool   // journals whose cached copy has been compared with the bucket
+	orphans map[arn.ID]string // the dead owner whose last word the catalog is known to have
+}
+
+func openBucket(ctx context.Context, o Options) (*Store, error) {
+	ref, err := blob.ParseURL(o.Location)
+	if err != nil {
+		return nil, err
+	}
+	o.Lease, o.SnapshotAfter = cmp.Or(o.Lease, defaultLease), cmp.Or(o.SnapshotAfter, defaultRecords)
+	if o.Lease < time.Millisecond || o.Lease > lease.Longest {
+		return nil, fmt.Errorf("a lease cannot last %v; the longest is %v", o.Lease, lease.Longest)
+	}
+	b := &bucket{options: o, top: journal.Folder{Store: o.Buckets, Bucket: ref.Bucket},
+		held: map[arn.ID]*held{}, lost: map[arn.ID]error{}, locks: map[arn.ID]*lock{},
+		checked: map[string]bool{}, orphans: map[arn.ID]string{}}
+	if prefix := strings.Trim(ref.Key, "/"); prefix != "" {
+		b.top = b.top.In(prefix)
+	}
+	if err := b.findRoot(ctx); err != nil {
+		return nil, err
+	}
+	if b.cache, err = openCache(o, b.root); err != nil {
+		return nil, err
+	}
+	b.ctx, b.cancel = context.WithCancel(context.Background())
+	b.content, b.leases = b.cache.content, lease.NewKeeper(b.root.In("owners"), o.Lease)
+	b.catalog = startCatalog(b)
+	b.content.bucket = b
+	return b.content, nil
+}
+
+func (b *bucket) findRoot(ctx context.Context) (err error) {
+	b.marker, err = b.top.Read(ctx, markerName)
+	if errors.Is(err, blob.ErrNoKey) {
+		b.marker, err = b.createMarker(ctx)
+	}
+	if errors.Is(err, ErrNoState) {
+		return fmt.Errorf("%s: %w", b.options.Location, err)
+	} else if err != nil {
+		return b.explain(err)
+	}
+	name, err := journal.Unseal(b.top.Ref(markerName), 0, b.marker)
+	b.root = b.top.In(string(name))
+	return b.explain(err)
+}
+
+func (b *bucket) createMarker(ctx context.Context) ([]byte, error) {
+	page, err := b.top.Store.List(ctx, blob.Listing{Bucket: b.top.Bucket, Prefix: b.top.Prefix + statePrefix, Delimiter: "/"})
+	if err != nil {
+		return nil, err
+	}
+	for _, prefix := range page.Prefixes {
+		old := journal.Log{Folder: journal.Folder{Store: b.top.Store, Bucket: b.top.Bucket, Prefix: prefix}.In("catalog")}
+		if used, err := old.Begun(ctx); err != nil {
+			return nil, err
+		} else if used {
+			// Another process may have made both a moment ago.
+			if marker, err := b.top.Read(ctx, markerName); !errors.Is(err, blob.ErrNoKey) {
+				return marker, err
+			}
+			return nil, fmt.Errorf("%w: %s is missing; restore it, or remove s3://%s/%s too and start afresh",
+				pack.ErrDamaged, b.top.Ref(markerName), b.top.Bucket, prefix)
+		}
+	}
+	if b.options.MustExist {
+		return nil, ErrNoState
+	}
+	if err := b.top.Probe(ctx); err != nil {
+		return nil, err
+	}
+	b.probed.Store(true)
+	marker := journal.Seal(0, []byte(statePrefix+randomName()))
+	if err = b.top.Create(ctx, markerName, marker); errors.Is(err, journal.ErrTaken) {
+		return b.top.Read(ctx, markerName)
+	}
+	return marker, err
+}
+
+func randomName() string { return strings.ToLower(rand.Text()[:16]) }
+
+// checkMarker fails if the state has been removed since it was opened.
+func (b *bucket) checkMarker(ctx context.Context) error {
+	marker, err := b.top.Read(ctx, markerName)
+	if errors.Is(err, blob.ErrNoKey) || err == nil && string(marker) != string(b.marker) {
+		return errors.New("it was removed from the bucket while this process was using it; start the process again")
+	}
+	return err
+}
+
+// prepareToWrite repeats, in short, the probe that the state's creator made: the
+// state may have been copied to another store, or be reached through a gateway.
+func (b *bucket) prepareToWrite(ctx context.Context) error {
+	if b.probed.Load() {
+		return nil
+	}
+	if err := b.checkMarker(ctx); err != nil {
+		return err
+	}
+	err := b.top.Store.Create(ctx, b.top.Ref(markerName), b.marker)
+	if err == nil {
+		return journal.ErrUnsafe
+	} else if !errors.Is(err, blob.ErrExists) {
+		return err
+	}
+	b.probed.Store(true)
+	return nil
+}
+
+// A bucketFault is an error that already names the state.
+type bucketFault struct{ error }
+
+func (f bucketFault) Unwrap() error { return f.error }
+
+// explain names the state in a fault, and leaves the store's own refusals bare.
+func (b *bucket) explain(err error) error {
+	if _, named := errors.AsType[bucketFault](err); named || err == nil {
+		return err
+	}
+	for _, refusal := range []error{ErrNotFound, ErrNameTaken, ErrBusy, ErrOwned, ErrFenced, ErrClosed} {
+		if errors.Is(err, refusal) {
+			return err
+		}
+	}
+	return bucketFault{fmt.Errorf("state in %s: %w", b.options.Location, err)}
+}
+
+func (b *bucket) notify(format string, args ...any) {
+	if b.options.Notice != nil {
+		b.options.Notice(fmt.Sprintf(format, args...))
+	}
+}
+
+func (b *bucket) journal(folder string) journal.Log {
+	return journal.Log{Folder: b.root.In("executions").In(folder), Scratch: b.cache.scratch}
+}
+
+func (b *bucket) close() error {
+	b.mu.Lock()
+	again := b.closed
+	b.closed = true
+	b.mu.Unlock()
+	if again {
+		return nil
+	}
+	giveUp := time.AfterFunc(b.options.Lease, b.cancel)
+	defer giveUp.Stop()
+	b.committers.Wait()
+	for _, h := range b.holding() {
+		h.drop(ErrClosed, false)
+	}
+	b.leases.Close()
+	// What a compaction leaves undone, the next one does.
+	giveUp.Reset(b.options.Lease / 3)
+	b.compactions.Wait()
+	b.cancel()
+	<-b.catalog.ended
+	return b.cache.close()
+}
+
+// A lock is held across requests, so waiting for one can be cancelled.
+type lock struct {
+	taken chan struct{}
+	users int
+}
+
+// lock gives the caller the sole right to change an execution's cached copy.
+func (b *bucket) lock(ctx context.Context, id arn.ID) (unlock func(), err error) {
+	b.mu.Lock()
+	l := b.locks[id]
+	if l == nil {
+		l = &lock{taken: make(chan struct{}, 1)}
+		b.locks[id] = l
+	}
+	l.users++
+	b.mu.Unlock()
+	leave := func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if l.users--; l.users == 0 {
+			delete(b.locks, id)
+		}
+	}
+	select {
+	case l.taken <- struct{}{}:
+		return func() { <-l.taken; leave() }, nil
+	case <-ctx.Done():
+		leave()
+		return nil, context.Cause(ctx)
+	}
+}
+
+// remember adds to a map that only saves requests, and so can be emptied when large.
+func remember[K comparable, V any](b *bucket, m map[K]V, key K, value V) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(m) >= 10_000 {
+		clear(m)
+	}
+	m[key] = value
+}
+
+func recall[K comparable, V any](b *bucket, m map[K]V, key K) V {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return m[key]
+}

@@ -1,0 +1,329 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"iter"
+	"math/rand/v2"
+	"time"
+
+	"github.com/maprun/maprun/internal/arn"
+	"github.com/maprun/maprun/internal/status"
+	"github.com/maprun/maprun/internal/store/journal"
+)
+
+// The catalog is one log that every process appends to. It puts in order whatever
+// spans executions: names, single instances, entries and deletions. A writer decides
+// on what it has read and, if another took the next number first, reads that and
+// decides again. Its records are never deleted, so no writer can land in a gap.
+type catalog struct {
+	bucket    *bucket
+	index     *Store
+	log       journal.Log
+	proposals chan *proposal
+	ended     chan struct{}
+
+	// These belong to the catalog's goroutine.
+	opened        bool
+	at            journal.Position
+	markerChecked time.Time
+}
+
+// A change is one entry of a catalog record. It has one field set.
+type change struct {
+	Notice  *notice      `json:"notice,omitempty"`
+	Entry   *entryChange `json:"entry,omitempty"`
+	Deleted *tombstone   `json:"deleted,omitempty"`
+	Erased  string       `json:"erased,omitempty"` // the folder of a tombstone whose objects are gone
+}
+
+// A notice says how an execution stood at one record of its journal.
+type notice struct {
+	ID      arn.ID        `json:"id"`
+	Folder  string        `json:"folder"`
+	Number  int64         `json:"number"`
+	Machine string        `json:"machine"`
+	Name    string        `json:"name"`
+	Status  status.Status `json:"status"`
+	Ordered int64         `json:"ordered"`
+	Meta    []byte        `json:"meta"`
+	Owner   string        `json:"owner,omitempty"`
+	Epoch   int64         `json:"epoch"`
+	Runs    []arn.ID      `json:"runs,omitempty"` // new Map Runs
+}
+
+func noticeOf(e *Execution, folder string, number int64) notice {
+	return notice{e.ID, folder, number, e.Machine, e.Name, e.Status, e.Ordered, e.Meta, e.Owner, e.Epoch, nil}
+}
+
+type entryChange struct {
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+	Data []byte `json:"data"` // nil removes the entry
+}
+
+// A tombstone stands for a deleted execution until its objects are gone.
+type tombstone struct {
+	ID     arn.ID           `json:"id"`
+	Folder string           `json:"folder"`
+	At     journal.Position `json:"at"`
+}
+
+// A proposal's decide may run several times. It returns a change, a refusal or neither.
+type proposal struct {
+	ctx     context.Context
+	decide  func(c *conn) (*change, error)
+	refusal error
+	done    chan error
+}
+
+func startCatalog(b *bucket) *catalog {
+	k := &catalog{bucket: b, index: b.cache.index, log: journal.Log{Folder: b.root.In("catalog"), Scratch: b.cache.scratch},
+		proposals: make(chan *proposal, 1024), ended: make(chan struct{}), markerChecked: time.Now()}
+	go func() {
+		defer close(k.ended)
+		for {
+			select {
+			case <-b.ctx.Done():
+				return
+			case first := <-k.proposals:
+				batch := []*proposal{first}
+				for range len(k.proposals) {
+					batch = append(batch, <-k.proposals)
+				}
+				fault := b.explain(k.settle(b.ctx, batch))
+				for _, p := range batch {
+					if fault != nil {
+						p.refusal = fault
+					}
+					p.done <- p.refusal
+				}
+			}
+		}
+	}()
+	return k
+}
+
+// propose returns once the change is durable and in the index. If ctx ends first,
+// the change may still be made.
+func (k *catalog) propose(ctx context.Context, decide func(c *conn) (*change, error)) error {
+	p := &proposal{ctx: ctx, decide: decide, done: make(chan error, 1)}
+	for queue := k.proposals; ; queue = nil {
+		select {
+		case queue <- p:
+		case err := <-p.done:
+			return err
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-k.ended:
+			return ErrClosed
+		}
+	}
+}
+
+// refresh brings the index up to date. Callers that overlap share a request.
+func (k *catalog) refresh(ctx context.Context) error { return k.propose(ctx, nil) }
+
+func (k *catalog) settle(ctx context.Context, batch []*proposal) (err error) {
+	if time.Since(k.markerChecked) > k.bucket.options.Lease {
+		if err := k.bucket.checkMarker(ctx); err != nil {
+			return err
+		}
+		k.markerChecked = time.Now()
+	}
+	fresh := !k.opened
+	if !k.opened {
+		if k.at, err = k.index.position(0, ""); err != nil {
+			return err
+		}
+		if k.at, _, err = k.log.Open(ctx, k.at, k); err != nil {
+			return err
+		}
+		k.opened = true
+	}
+	for races := 0; ; fresh = true {
+		changes, err := k.decide(batch)
+		if err != nil || len(changes) == 0 && fresh {
+			return err
+		}
+		if len(changes) > 0 {
+			began := time.Now()
+			if err := k.append(ctx, changes); !errors.Is(err, journal.ErrTaken) {
+				return err
+			}
+			if races++; races > 1 { // or writers that keep step would keep colliding
+				time.Sleep(rand.N(min(time.Since(began)*time.Duration(races), time.Second) + 1))
+			}
+		}
+		if k.at, err = k.log.Poll(ctx, k.at, k); err != nil {
+			return err
+		}
+	}
+}
+
+// decide tries the proposals in turn, each on top of those before, and keeps nothing.
+func (k *catalog) decide(batch []*proposal) (changes []*change, err error) {
+	err = k.index.writer.do(func(c *conn) error {
+		c.exec("SAVEPOINT trial")
+		for _, p := range batch {
+			if p.refusal = context.Cause(p.ctx); p.refusal != nil || p.decide == nil {
+				continue
+			}
+			var next *change
+			if next, p.refusal = p.decide(c); next != nil && p.refusal == nil {
+				c.applyChange(next)
+				changes = append(changes, next)
+			}
+		}
+		c.exec("ROLLBACK TO trial")
+		c.exec("RELEASE trial")
+		return nil
+	})
+	return changes, err
+}
+
+func (k *catalog) append(ctx context.Context, changes []*change) error {
+	b := k.bucket
+	if err := b.prepareToWrite(ctx); err != nil {
+		return err
+	}
+	body, err := json.Marshal(changes)
+	if err != nil {
+		return err
+	}
+	at, err := k.log.Append(ctx, k.at, journal.Change, body)
+	if err != nil {
+		return err
+	}
+	if err := k.Apply(at, journal.Change, body); err != nil {
+		return err
+	}
+	if k.at = at; at.Number%b.options.SnapshotAfter == 0 {
+		b.inBackground(func() {
+			// If this fails, opening is slower until the next one.
+			if at, _, err := k.index.snapshot(ctx, k.log, 0, ""); err == nil {
+				_ = k.log.Prune(ctx, at, false)
+			}
+		})
+	}
+	return nil
+}
+
+// Apply is part of journal.Replica.
+func (k *catalog) Apply(at journal.Position, _ journal.Kind, body []byte) error {
+	var changes []*change
+	if err := json.Unmarshal(body, &changes); err != nil {
+		return err
+	}
+	for _, next := range changes {
+		if next.Deleted != nil {
+			if err := k.bucket.evict(next.Deleted.ID, next.Deleted.Folder); err != nil {
+				return err
+			}
+		}
+	}
+	return k.index.writer.do(func(c *conn) error {
+		for _, next := range changes {
+			c.applyChange(next)
+		}
+		c.setPosition(0, "", at)
+		return nil
+	})
+}
+
+// Restore is part of journal.Replica.
+func (k *catalog) Restore(at journal.Position, frames iter.Seq2[[]byte, error]) error {
+	// This runs before any execution is held, or after the catalog was found damaged.
+	// Cached copies are dropped, since any of them may have been deleted.
+	if err := k.bucket.evictUnheld(); err != nil {
+		return err
+	}
+	return k.index.writer.do(func(c *conn) error {
+		for _, table := range []string{"executions", "journals", "homes", "entries", "tombstones"} {
+			c.exec("DELETE FROM " + table)
+		}
+		c.load(catalogSections, frames)
+		c.setPosition(0, "", at)
+		return nil
+	})
+}
+
+func (c *conn) applyChange(next *change) {
+	switch n, e, t := next.Notice, next.Entry, next.Deleted; {
+	case n != nil:
+		if home, err := c.home(n.ID); err != nil || n.Number >= home.number {
+			c.putNotice(n)
+		}
+		for _, run := range n.Runs {
+			c.exec("INSERT OR REPLACE INTO homes VALUES (?, ?)", run, n.ID)
+		}
+	case e != nil:
+		c.putEntry(e.Kind, e.Name, e.Data)
+	case t != nil:
+		c.exec("DELETE FROM executions WHERE id = ?", t.ID)
+		c.exec("DELETE FROM journals WHERE execution = ?", t.ID)
+		c.exec("DELETE FROM homes WHERE execution = ?", t.ID)
+		data, err := json.Marshal(t)
+		c.check(err)
+		c.exec("INSERT OR REPLACE INTO tombstones VALUES (?, ?)", t.Folder, data)
+	default:
+		c.exec("DELETE FROM tombstones WHERE folder = ?", next.Erased)
+	}
+}
+
+func (c *conn) putNotice(n *notice) {
+	c.exec("INSERT OR REPLACE INTO executions VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL)",
+		n.ID, n.Machine, n.Name, n.Status, n.Ordered, n.Owner, n.Epoch, n.Meta)
+	c.exec("INSERT OR REPLACE INTO journals VALUES (?, ?, ?)", n.ID, n.Folder, n.Number)
+}
+
+// A home is where an execution's journal is, and what the catalog last heard of it.
+type home struct {
+	folder string
+	number int64
+	owned  bool
+}
+
+func (c *conn) home(id arn.ID) (home, error) {
+	for row := range c.rows("SELECT folder, number, owner != '' FROM journals JOIN executions ON id = execution WHERE execution = ?", id) {
+		return home{row.ColumnText(0), row.ColumnInt64(1), row.ColumnBool(2)}, nil
+	}
+	return home{}, ErrNotFound
+}
+
+func (c *conn) livesIn(id arn.ID, folder string) bool {
+	h, err := c.home(id)
+	return err == nil && h.folder == folder
+}
+
+func (k *catalog) home(id arn.ID) (h home, err error) {
+	err = k.index.read(func(c *conn) (err error) {
+		h, err = c.home(id)
+		return err
+	})
+	return h, err
+}
+
+// correct tells the index, and not the bucket, what a journal was seen to hold. An
+// owner can die between writing a record and announcing it.
+func (k *catalog) correct(n notice) error {
+	return k.index.writer.do(func(c *conn) error {
+		if c.livesIn(n.ID, n.Folder) {
+			c.applyChange(&change{Notice: &n})
+		}
+		return nil
+	})
+}
+
+func (b *bucket) changeEntry(ctx context.Context, kind, name string, edit func(old []byte) ([]byte, error)) error {
+	return b.catalog.propose(ctx, func(c *conn) (*change, error) {
+		old, missing := c.blob("SELECT data FROM entries WHERE kind = ? AND name = ?", kind, name)
+		was := string(old)
+		data, err := edit(old)
+		if err != nil || (data == nil) == (missing != nil) && string(data) == was {
+			return nil, err
+		}
+		return &change{Entry: &entryChange{kind, name, data}}, nil
+	})
+}

@@ -1,0 +1,184 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/maprun/maprun/internal/arn"
+	"github.com/maprun/maprun/internal/status"
+	"github.com/maprun/maprun/internal/store/journal"
+)
+
+func (b *bucket) ownedElsewhere(ctx context.Context, e *Execution) (bool, error) {
+	if e.Owner == "" || b.leases.Mine(e.Owner) {
+		return false, nil
+	}
+	alive, err := b.leases.Alive(ctx, e.Owner)
+	return alive, b.explain(err)
+}
+
+// awaitOwner returns once e's owner has certainly stopped, or has been seen alive.
+func (b *bucket) awaitOwner(ctx context.Context, e *Execution) (stopped bool, err error) {
+	if e.Owner == "" || b.leases.Mine(e.Owner) {
+		return true, nil
+	}
+	return b.leases.Outlast(ctx, e.Owner, func(left time.Duration) {
+		b.notify("The process that ran %s has gone quiet. Waiting %v for its lease to lapse.", e.Name, left.Round(time.Second))
+	})
+}
+
+// seize writes the epoch record that makes the execution this process's, and calls
+// then before anything else can touch it. Unless then fails, the holding is kept.
+func (b *bucket) seize(ctx context.Context, e *Execution, single bool, then func(*held, *Execution) error) error {
+	stopped, err := b.awaitOwner(ctx, e)
+	if err != nil {
+		return err
+	}
+	err = b.proposeSingle(ctx, func(c *conn) (*change, error) {
+		if single && stopped && c.otherInstance(e.Machine, e.ID) {
+			return nil, ErrBusy
+		}
+		return nil, nil
+	})
+	if err != nil {
+		return err
+	}
+	unlock, err := b.lock(ctx, e.ID)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	r, err := b.read(ctx, e.ID, true)
+	if errors.Is(err, ErrNotFound) || err == nil && (r.Epoch != e.Epoch || r.Owner != "" && (!stopped || r.Owner != e.Owner)) {
+		return ErrOwned
+	} else if err != nil {
+		return err
+	}
+	h := &held{bucket: b, id: e.ID, epoch: r.Epoch + 1, folder: r.replica.folder, log: r.log, snapshot: r.snapshot}
+	if err := h.takeLease(ctx); err != nil {
+		return err
+	}
+	if old := recall(b, b.held, e.ID); old != nil && b.owns(e.ID) {
+		old.drop(ErrFenced, false)
+	}
+	rec := record{owner: h.lease.Name, epoch: h.epoch}
+	// From here a cancelled caller would leave an execution that looks owned.
+	if h.at, err = r.log.TakeOver(h.lease.Context, r.at, rec.head(nil)); errors.Is(err, journal.ErrTaken) {
+		err = ErrOwned
+	}
+	if err == nil {
+		err = r.replica.apply(h.at, rec)
+	}
+	if err == nil {
+		r.Owner, r.Epoch = rec.owner, rec.epoch
+		h.listed = noticeOf(r.Execution, h.folder, h.at.Number)
+		err = then(h, r.Execution)
+	}
+	if err != nil {
+		return h.drop(err, false)
+	}
+	return nil
+}
+
+func (b *bucket) claim(ctx context.Context, e *Execution, single bool) (claimed *Execution, err error) {
+	var busy bool
+	err = b.seize(ctx, e, single, func(h *held, now *Execution) error {
+		runs, err := b.content.ids("SELECT id FROM runs WHERE execution = ?", h.id)
+		if err != nil {
+			return err
+		}
+		err = b.catalog.propose(h.lease.Context, func(c *conn) (*change, error) {
+			if !c.livesIn(h.id, h.folder) {
+				return nil, ErrOwned
+			}
+			n := noticeOf(now, h.folder, h.at.Number)
+			n.Runs = slices.DeleteFunc(slices.Clone(runs), func(run arn.ID) bool { return c.number("SELECT 1 FROM homes WHERE run = ?", run) != 0 })
+			// Listing it as running keeps another machine from starting a second instance
+			// before the claimer's first commit.
+			if busy = single && c.otherInstance(now.Machine, h.id); single && !busy {
+				n.Status = status.Running
+			}
+			return &change{Notice: &n}, nil
+		})
+		if err != nil {
+			return err
+		}
+		if single && !busy {
+			h.listed.Status = status.Running
+		}
+		claimed = now
+		return h.install()
+	})
+	if err == nil && busy {
+		released := make(chan error, 1)
+		b.commit(&Group{Execution: claimed.ID, Epoch: claimed.Epoch, Release: true}, func(err error) { released <- err })
+		err = errors.Join(ErrBusy, <-released)
+	}
+	if err != nil {
+		return nil, b.explain(err)
+	}
+	return claimed, nil
+}
+
+func (h *held) install() error {
+	b := h.bucket
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.closed {
+		return ErrClosed
+	}
+	if h.ended == nil {
+		h.ready, b.held[h.id] = true, h
+		delete(b.lost, h.id)
+	}
+	return h.ended
+}
+
+// delete takes the execution over first, which fences any owner that may yet wake.
+func (b *bucket) delete(ctx context.Context, e *Execution) error {
+	err := b.seize(ctx, e, false, func(h *held, _ *Execution) error {
+		err := b.catalog.propose(h.lease.Context, func(c *conn) (*change, error) {
+			if !c.livesIn(h.id, h.folder) {
+				return nil, ErrOwned
+			}
+			return &change{Deleted: &tombstone{h.id, h.folder, h.at}}, nil
+		})
+		if err == nil {
+			h.drop(ErrFenced, false)
+		}
+		return err
+	})
+	if err == nil {
+		err = b.eraseDeleted(ctx)
+	}
+	return b.explain(err)
+}
+
+// eraseDeleted removes the objects of deleted executions, those of an interrupted
+// deletion too.
+func (b *bucket) eraseDeleted(ctx context.Context) error {
+	var tombstones [][]byte
+	err := b.catalog.index.read(func(c *conn) error {
+		tombstones = c.blobs("SELECT data FROM tombstones")
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for _, data := range tombstones {
+		var t tombstone
+		if err := json.Unmarshal(data, &t); err != nil {
+			return err
+		}
+		if err := errors.Join(b.journal(t.Folder).Erase(ctx, t.At), b.emptyInbox(ctx, t.ID)); err != nil {
+			return err
+		}
+		if err := b.catalog.propose(ctx, func(*conn) (*change, error) { return &change{Erased: t.Folder}, nil }); err != nil {
+			return err
+		}
+	}
+	return nil
+}

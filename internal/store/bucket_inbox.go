@@ -1,0 +1,187 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/maprun/maprun/internal/arn"
+	"github.com/maprun/maprun/internal/blob"
+	"github.com/maprun/maprun/internal/store/journal"
+)
+
+// A message is an object in one folder that all executions share, so a process
+// needs one listing however many it owns. The commit that handles a message records
+// its id, and the object is removed afterwards.
+const messageName = "%016x-%016x"
+
+type bucketInbox struct {
+	mu       sync.Mutex
+	lastID   int64
+	listed   time.Time
+	owned    map[*held]bool // the executions that the listing was for
+	messages []Message
+	changes  int // counts this process's own sends and withdrawals
+}
+
+func (b *bucket) mail() journal.Folder { return b.root.In("inbox") }
+
+func (m Message) name() string { return fmt.Sprintf(messageName, int64(m.Execution), m.ID) }
+
+func (i *bucketInbox) changed() {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.listed = time.Time{}
+	i.changes++
+}
+
+func (b *bucket) send(ctx context.Context, m Message) (Message, error) {
+	defer b.inbox.changed()
+	for {
+		// The sender's clock only puts messages in order.
+		b.inbox.mu.Lock()
+		m.ID = max(b.inbox.lastID+1, time.Now().UnixMilli()<<20|rand.Int64N(1<<20))
+		b.inbox.lastID = m.ID
+		b.inbox.mu.Unlock()
+		err := b.mail().Store.Create(ctx, b.mail().Ref(m.name()), journal.Seal(m.ID, m.Body))
+		// An object in the way is this message, after a lost reply, or it has another body.
+		if errors.Is(err, blob.ErrExists) {
+			var found Message
+			if found, err = b.fetch(ctx, m); err == nil && string(found.Body) != string(m.Body) {
+				continue
+			} else if errors.Is(err, blob.ErrNoKey) {
+				err = nil // it has been handled already
+			}
+		}
+		return m, b.explain(err)
+	}
+}
+
+func (b *bucket) fetch(ctx context.Context, m Message) (Message, error) {
+	sealed, err := b.mail().Read(ctx, m.name())
+	if err == nil {
+		m.Body, err = journal.Unseal(b.mail().Ref(m.name()), m.ID, sealed)
+	}
+	return m, err
+}
+
+func (b *bucket) handled(m Message) (bool, error) {
+	n, err := b.content.number("SELECT 1 FROM handled WHERE execution = ? AND id = ?", m.Execution, m.ID)
+	return n != 0, err
+}
+
+func (b *bucket) waiting(ctx context.Context, m Message) (bool, error) {
+	if there, err := b.mail().Has(ctx, m.name()); err != nil || !there {
+		return false, b.explain(err)
+	}
+	// The owner may have died between its commit and removing the object.
+	if _, err := b.execution(ctx, m.Execution); err != nil && !errors.Is(err, ErrNotFound) {
+		return false, err
+	}
+	handled, err := b.handled(m)
+	return !handled, err
+}
+
+func (b *bucket) withdraw(ctx context.Context, m Message) error {
+	defer b.inbox.changed()
+	return b.explain(b.mail().Remove(ctx, m.name()))
+}
+
+func (b *bucket) discardHandled(ctx context.Context, rec record) {
+	var names []string
+	for _, g := range rec.groups {
+		for _, id := range g.Handled {
+			names = append(names, Message{ID: id, Execution: g.Execution}.name())
+		}
+	}
+	if len(names) > 0 {
+		_ = b.mail().Remove(ctx, names...) // the next listing removes any that are left
+	}
+}
+
+func (b *bucket) listMail(ctx context.Context, keep func(arn.ID) bool) (messages []Message, err error) {
+	objects, err := b.mail().List(ctx, "")
+	for _, o := range objects {
+		var m Message
+		if _, err := fmt.Sscanf(o.Key, messageName, &m.Execution, &m.ID); err == nil && keep(m.Execution) {
+			messages = append(messages, m)
+		}
+	}
+	slices.SortFunc(messages, func(a, b Message) int { return cmp.Compare(a.ID, b.ID) })
+	return messages, err
+}
+
+func (b *bucket) emptyInbox(ctx context.Context, id arn.ID) error {
+	messages, err := b.listMail(ctx, func(to arn.ID) bool { return to == id })
+	for _, m := range messages {
+		err = errors.Join(err, b.mail().Remove(ctx, m.name()))
+	}
+	return err
+}
+
+// receive lists the folder twelve times in each lease length, however often it is
+// called, and once more after a takeover.
+func (b *bucket) receive(ctx context.Context) (waiting []Message, err error) {
+	i, holding := &b.inbox, b.holding()
+	if len(holding) == 0 {
+		return nil, nil
+	}
+	i.mu.Lock()
+	messages, changes := i.messages, i.changes
+	due := time.Since(i.listed) >= b.options.Lease/12 ||
+		slices.ContainsFunc(holding, func(h *held) bool { return h.epoch > 1 && !i.owned[h] })
+	i.mu.Unlock()
+	if due {
+		if messages, err = b.fetchMail(ctx, messages); err != nil {
+			return nil, b.explain(err)
+		}
+		i.mu.Lock()
+		if i.changes == changes {
+			i.listed = time.Now()
+		}
+		i.messages, i.owned = messages, map[*held]bool{}
+		for _, h := range holding {
+			i.owned[h] = true
+		}
+		i.mu.Unlock()
+	}
+	for _, m := range messages {
+		if handled, err := b.handled(m); err != nil {
+			return nil, err
+		} else if !handled && b.owns(m.Execution) {
+			waiting = append(waiting, m)
+		}
+	}
+	return waiting, nil
+}
+
+func (b *bucket) fetchMail(ctx context.Context, known []Message) (messages []Message, err error) {
+	listed, err := b.listMail(ctx, b.owns)
+	if err != nil {
+		return nil, err
+	}
+	for _, m := range listed {
+		handled, err := b.handled(m)
+		at, seen := slices.BinarySearchFunc(known, m.ID, func(k Message, id int64) int { return cmp.Compare(k.ID, id) })
+		switch {
+		case err != nil:
+		case handled:
+			err = b.mail().Remove(ctx, m.name())
+		case seen && known[at].Execution == m.Execution:
+			messages = append(messages, known[at])
+		default:
+			if m, err = b.fetch(ctx, m); err == nil {
+				messages = append(messages, m)
+			}
+		}
+		if err != nil && !errors.Is(err, blob.ErrNoKey) {
+			return nil, err
+		}
+	}
+	return messages, nil
+}

@@ -1,0 +1,301 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/maprun/maprun/internal/arn"
+	"github.com/maprun/maprun/internal/pack"
+	"github.com/maprun/maprun/internal/store/journal"
+)
+
+// A replica is the cached copy of one execution. Its user holds the execution's lock.
+type replica struct {
+	content *Store
+	id      arn.ID
+	folder  string
+}
+
+// Apply is part of journal.Replica.
+func (r replica) Apply(at journal.Position, _ journal.Kind, body []byte) error {
+	rec, err := unpackRecord(r.id, body)
+	if err != nil {
+		return err
+	}
+	return r.apply(at, rec)
+}
+
+func (r replica) apply(at journal.Position, rec record) error {
+	return r.content.writer.do(func(c *conn) error {
+		if at.Number == 1 {
+			c.evict(r.id)
+		} else if c.position(r.id, r.folder).Number != at.Number-1 {
+			return ErrNotFound // it was deleted meanwhile
+		}
+		if len(rec.groups) == 0 {
+			c.exec("UPDATE executions SET owner = ?, epoch = ? WHERE id = ?", rec.owner, rec.epoch, r.id)
+		}
+		for _, g := range rec.groups {
+			rest := *g
+			if g.Create != nil { // the catalog has checked its name
+				c.insert(g, rec.owner)
+				rest.Create = nil
+			}
+			c.check(c.apply(&rest, rec.owner))
+			for _, d := range g.Definitions {
+				c.exec("INSERT OR IGNORE INTO uses VALUES (?, ?)", r.id, d.Revision)
+			}
+			for _, id := range g.Handled {
+				c.exec("INSERT OR IGNORE INTO handled VALUES (?, ?)", r.id, id)
+			}
+		}
+		c.setPosition(r.id, r.folder, at)
+		return nil
+	})
+}
+
+// Restore is part of journal.Replica.
+func (r replica) Restore(at journal.Position, frames iter.Seq2[[]byte, error]) error {
+	return r.content.writer.do(func(c *conn) error {
+		c.evict(r.id)
+		c.load(executionSections, frames)
+		c.setPosition(r.id, r.folder, at)
+		return nil
+	})
+}
+
+func (c *conn) evict(id arn.ID) {
+	c.deleteExecution(id)
+	for _, table := range []string{"positions", "uses", "handled"} {
+		c.exec("DELETE FROM "+table+" WHERE execution = ?", id)
+	}
+}
+
+func (c *conn) shrinkCache() {
+	c.exec("DELETE FROM definitions WHERE revision NOT IN (SELECT revision FROM uses)")
+	c.vacuum()
+}
+
+func (b *bucket) evict(id arn.ID, folder string) error {
+	return b.content.writer.do(func(c *conn) error {
+		if c.position(id, folder).Number != 0 {
+			c.evict(id)
+			c.shrinkCache()
+		}
+		return nil
+	})
+}
+
+func (b *bucket) evictUnheld() error {
+	ids, err := b.content.ids("SELECT execution FROM positions")
+	if err != nil || len(ids) == 0 {
+		return err
+	}
+	return b.content.writer.do(func(c *conn) error {
+		for _, id := range ids {
+			if recall(b, b.held, id) == nil && recall(b, b.locks, id) == nil {
+				c.evict(id)
+			}
+		}
+		c.shrinkCache()
+		return nil
+	})
+}
+
+// A reading is an execution as its journal stood a moment ago.
+type reading struct {
+	*Execution
+	replica  replica
+	log      journal.Log
+	at       journal.Position
+	snapshot journal.Snapshot // only after a thorough read
+}
+
+// read brings an execution's cached copy up to date. The caller holds its lock, and
+// has refreshed the catalog. A thorough read relies on nothing read before.
+func (b *bucket) read(ctx context.Context, id arn.ID, thorough bool) (r reading, err error) {
+	home, err := b.catalog.home(id)
+	if err != nil {
+		return r, err
+	}
+	r.replica, r.log = replica{b.content, id, home.folder}, b.journal(home.folder)
+	if r.at, err = b.content.position(id, home.folder); err != nil {
+		return r, err
+	}
+	switch {
+	case thorough || r.at.Number == 0 || !recall(b, b.checked, home.folder):
+		r.at, r.snapshot, err = r.log.Open(ctx, r.at, r.replica)
+	case home.owned || r.at.Number != home.number: // else it is at rest: a new owner tells the catalog first
+		r.at, err = r.log.Follow(ctx, r.at, r.replica)
+	}
+	if err == nil && r.at.Number < home.number {
+		err = r.log.Missing(r.at.Number + 1)
+	}
+	remember(b, b.checked, home.folder, err == nil)
+	if errors.Is(err, pack.ErrDamaged) && b.catalog.refresh(ctx) == nil {
+		if now, gone := b.catalog.home(id); errors.Is(gone, ErrNotFound) || gone == nil && now.folder != home.folder {
+			err = ErrNotFound
+		}
+	}
+	if err != nil {
+		return r, b.explain(err)
+	}
+	if r.Execution, err = b.content.execution(id); err == nil && r.at.Number > home.number {
+		err = b.catalog.correct(noticeOf(r.Execution, home.folder, r.at.Number))
+	}
+	return r, err
+}
+
+// current returns an execution as it stands, given a fresh catalog.
+func (b *bucket) current(ctx context.Context, id arn.ID) (*Execution, error) {
+	if b.owns(id) {
+		return b.content.execution(id)
+	}
+	unlock, err := b.lock(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	if b.owns(id) {
+		return b.content.execution(id)
+	}
+	r, err := b.read(ctx, id, false)
+	return r.Execution, err
+}
+
+func (b *bucket) execution(ctx context.Context, id arn.ID) (*Execution, error) {
+	if !b.owns(id) {
+		if err := b.catalog.refresh(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return b.current(ctx, id)
+}
+
+func (b *bucket) named(ctx context.Context, machine, name string) (all []*Execution, err error) {
+	listed, err := b.catalog.index.Named(ctx, machine, name)
+	if err == nil && !slices.ContainsFunc(listed, func(e *Execution) bool { return b.owns(e.ID) }) {
+		if err = b.catalog.refresh(ctx); err == nil {
+			listed, err = b.catalog.index.Named(ctx, machine, name)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, row := range listed {
+		if e, err := b.current(ctx, row.ID); err == nil {
+			all = append(all, e)
+		} else if !errors.Is(err, ErrNotFound) {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
+// refreshRun brings up to date the execution that a Map Run belongs to.
+func (b *bucket) refreshRun(ctx context.Context, run arn.ID) error {
+	const cached = "SELECT execution FROM runs WHERE id = ?"
+	id, err := b.content.number(cached, run)
+	if err != nil || b.owns(arn.ID(id)) {
+		return err
+	}
+	if err := b.catalog.refresh(ctx); err != nil {
+		return err
+	}
+	if id == 0 {
+		id, err = b.catalog.index.number("SELECT execution FROM homes WHERE run = ?", run)
+	}
+	if id == 0 && err == nil {
+		if err = b.hearOrphans(ctx); err == nil {
+			id, err = b.content.number(cached, run)
+		}
+	}
+	if err == nil {
+		_, err = b.current(ctx, arn.ID(id))
+	}
+	return err
+}
+
+func (b *bucket) list(ctx context.Context, l Listing) ([]*Execution, error) {
+	if err := b.catalog.refresh(ctx); err != nil {
+		return nil, err
+	}
+	if err := b.hearOrphans(ctx); err != nil {
+		return nil, err
+	}
+	return b.catalog.index.List(ctx, l)
+}
+
+// hearOrphans corrects the index for owners that died before announcing their last
+// record. Only those journals are read. A damaged one is reported when it is opened.
+func (b *bucket) hearOrphans(ctx context.Context) error {
+	unsettled, err := b.catalog.index.Unsettled(ctx)
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(8)
+	for _, e := range unsettled {
+		if e.Owner == "" || b.owns(e.ID) || recall(b, b.orphans, e.ID) == e.Owner {
+			continue
+		}
+		group.Go(func() error {
+			err := b.hearOrphan(ctx, e)
+			if errors.Is(err, pack.ErrDamaged) || errors.Is(err, ErrNotFound) {
+				return nil
+			}
+			return err
+		})
+	}
+	return b.explain(group.Wait())
+}
+
+func (b *bucket) hearOrphan(ctx context.Context, e *Execution) error {
+	if alive, err := b.ownedElsewhere(ctx, e); err != nil || alive {
+		return err
+	}
+	home, err := b.catalog.home(e.ID)
+	if err != nil {
+		return err
+	}
+	kind, number, err := b.journal(home.folder).LastKind(ctx, home.number)
+	if err != nil {
+		return err
+	}
+	if kind == journal.Epoch || kind == journal.Notable && number > home.number {
+		now, err := b.current(ctx, e.ID)
+		if err != nil {
+			return err
+		}
+		// A claim that died may also have left a single instance reserved.
+		if err := b.catalog.correct(noticeOf(now, home.folder, number)); err != nil {
+			return err
+		}
+	}
+	remember(b, b.orphans, e.ID, e.Owner)
+	return nil
+}
+
+// Verify reads every object in the bucket that an empty machine would need to open
+// the execution. For state in a folder it does nothing: see Check.
+func (s *Store) Verify(ctx context.Context, id arn.ID) error {
+	b := s.bucket
+	if b == nil {
+		return nil
+	}
+	if err := b.catalog.refresh(ctx); err != nil {
+		return err
+	}
+	home, err := b.catalog.home(id)
+	if err != nil {
+		return err
+	}
+	if err := b.catalog.log.Verify(ctx, 1); err != nil {
+		return b.explain(err)
+	}
+	return b.explain(b.journal(home.folder).Verify(ctx, home.number))
+}
