@@ -52,7 +52,7 @@ type bucket struct {
 	held    map[arn.ID]*held
 	lost    map[arn.ID]error  // why an execution is no longer held
 	locks   map[arn.ID]*lock  // on executions whose cached copy is changing
-	checked map[string]bool   // journals whose cached copy has been compared with the bucket
+	checked map[string]trust  // by journal
 	orphans map[arn.ID]string // the dead owner whose last word the catalog is known to have
 }
 
@@ -67,7 +67,7 @@ func openBucket(ctx context.Context, o Options) (*Store, error) {
 	}
 	b := &bucket{options: o, top: journal.Folder{Store: o.Buckets, Bucket: ref.Bucket},
 		held: map[arn.ID]*held{}, lost: map[arn.ID]error{}, locks: map[arn.ID]*lock{},
-		checked: map[string]bool{}, orphans: map[arn.ID]string{}}
+		checked: map[string]trust{}, orphans: map[arn.ID]string{}}
 	if prefix := strings.Trim(ref.Key, "/"); prefix != "" {
 		b.top = b.top.In(prefix)
 	}
@@ -201,7 +201,7 @@ func (b *bucket) close() error {
 	defer giveUp.Stop()
 	b.committers.Wait()
 	for _, h := range b.holding() {
-		h.drop(ErrClosed, false)
+		h.letGo()
 	}
 	b.leases.Close()
 	// What a compaction leaves undone, the next one does.

@@ -62,7 +62,7 @@ func (b *bucket) seize(ctx context.Context, e *Execution, single bool, then func
 		return err
 	}
 	if old := recall(b, b.held, e.ID); old != nil && b.owns(e.ID) {
-		old.drop(ErrFenced, false)
+		old.letGo()
 	}
 	rec := record{owner: h.lease.Name, epoch: h.epoch}
 	// From here a cancelled caller would leave an execution that looks owned.
@@ -84,6 +84,12 @@ func (b *bucket) seize(ctx context.Context, e *Execution, single bool, then func
 }
 
 func (b *bucket) claim(ctx context.Context, e *Execution, single bool) (claimed *Execution, err error) {
+	// A whole cache must not hide that no other machine could read what comes next.
+	if home, err := b.catalog.home(e.ID); err == nil && recall(b, b.checked, home.folder) == compared {
+		if err := b.journal(home.folder).Verify(ctx, home.number); err != nil {
+			return nil, b.explain(err)
+		}
+	}
 	var busy bool
 	err = b.seize(ctx, e, single, func(h *held, now *Execution) error {
 		runs, err := b.content.ids("SELECT id FROM runs WHERE execution = ?", h.id)
@@ -147,7 +153,7 @@ func (b *bucket) delete(ctx context.Context, e *Execution) error {
 			return &change{Deleted: &tombstone{h.id, h.folder, h.at}}, nil
 		})
 		if err == nil {
-			h.drop(ErrFenced, false)
+			h.letGo()
 		}
 		return err
 	})

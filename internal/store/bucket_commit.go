@@ -125,7 +125,7 @@ func (h *held) drain() {
 				// The record may be in the bucket or not, so only a new claim can go on.
 				err = h.drop(b.explain(err), ready)
 			} else if rec.groups[len(rec.groups)-1].Release {
-				h.drop(ErrFenced, false)
+				h.letGo()
 			}
 		}
 		for _, p := range batch[:len(rec.groups)] {
@@ -180,7 +180,7 @@ func (h *held) write(rec record, groups []byte) error {
 	}
 	h.at, h.listed = at, news
 	if creation != nil {
-		remember(b, b.checked, h.folder, true)
+		remember(b, b.checked, h.folder, readWhole)
 	}
 	b.discardHandled(ctx, rec)
 	h.committed()
@@ -319,3 +319,6 @@ func (h *held) drop(why error, lost bool) error {
 	}
 	return why
 }
+
+// letGo ends a holding that is no longer wanted.
+func (h *held) letGo() { _ = h.drop(ErrFenced, false) }

@@ -106,6 +106,15 @@ func (b *bucket) evictUnheld() error {
 	})
 }
 
+// A trust is how much of a journal this process has seen for itself.
+type trust int
+
+const (
+	unchecked trust = iota
+	compared        // the cached copy is of this journal, and no object is missing
+	readWhole       // no object was damaged either
+)
+
 // A reading is an execution as its journal stood a moment ago.
 type reading struct {
 	*Execution
@@ -126,8 +135,12 @@ func (b *bucket) read(ctx context.Context, id arn.ID, thorough bool) (r reading,
 	if r.at, err = b.content.position(id, home.folder); err != nil {
 		return r, err
 	}
+	seen := recall(b, b.checked, home.folder)
+	if r.at.Number == 0 {
+		seen = readWhole
+	}
 	switch {
-	case thorough || r.at.Number == 0 || !recall(b, b.checked, home.folder):
+	case thorough || r.at.Number == 0 || seen == unchecked:
 		r.at, r.snapshot, err = r.log.Open(ctx, r.at, r.replica)
 	case home.owned || r.at.Number != home.number: // else it is at rest: a new owner tells the catalog first
 		r.at, err = r.log.Follow(ctx, r.at, r.replica)
@@ -135,7 +148,10 @@ func (b *bucket) read(ctx context.Context, id arn.ID, thorough bool) (r reading,
 	if err == nil && r.at.Number < home.number {
 		err = r.log.Missing(r.at.Number + 1)
 	}
-	remember(b, b.checked, home.folder, err == nil)
+	if seen = max(seen, compared); err != nil {
+		seen = unchecked
+	}
+	remember(b, b.checked, home.folder, seen)
 	if errors.Is(err, pack.ErrDamaged) && b.catalog.refresh(ctx) == nil {
 		if now, gone := b.catalog.home(id); errors.Is(gone, ErrNotFound) || gone == nil && now.folder != home.folder {
 			err = ErrNotFound

@@ -258,6 +258,19 @@ func TestDamageIsReported(t *testing.T) {
 	})
 }
 
+func TestNothingIsWrittenOnTopOfDamage(t *testing.T) {
+	inBucket(t, func(w *world) {
+		a := w.open()
+		a.create(1, "job")
+		w.must(errors.Join(a.commit(ending(1, 1, status.Failed)), a.Close()))
+		first := w.bucket.keys("/executions/")[0]
+		w.bucket.edit(func(objects map[string]stored) { objects[first].body[70] ^= 1 })
+		again := w.openOn(a.cache)
+		_, err := again.Claim(w.Context(), again.get(1), false)
+		w.wantText(err, first)
+	})
+}
+
 func TestTheCacheIsNeverTrustedOverTheBucket(t *testing.T) {
 	inBucket(t, func(w *world) {
 		a := w.open()
