@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/maprun/maprun/internal/api"
 	"github.com/maprun/maprun/parent"
 )
 
@@ -53,6 +54,9 @@ func (a *app) openEngine(ctx context.Context, o parent.Options) (*parent.Engine,
 
 // engine returns the engine that the global flags name. The caller closes it.
 func (a *app) engine(ctx context.Context, o parent.Options) (engine, error) {
+	if a.server != "" {
+		return api.NewClient(ctx, a.server)
+	}
 	e, err := a.openEngine(ctx, o)
 	if err != nil {
 		return nil, err

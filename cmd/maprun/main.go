@@ -38,6 +38,7 @@ type app struct {
 	terminal  bool // whether standard output is one
 
 	state, buckets, endpoint, config string
+	server                           string
 	strictAWS, json                  bool
 
 	root *cobra.Command
@@ -96,6 +97,8 @@ refused and nothing ran, 130 interrupted.`,
 	flags.StringVar(&a.endpoint, "endpoint", "", "reach S3 or MinIO at this `URL`")
 	flags.StringVar(&a.config, "config", "", "read this config `file` (default maprun.yaml, if there is one)")
 	flags.BoolVar(&a.strictAWS, "strict-aws", false, "behave exactly as AWS does, with its limits and CSV rules")
+	flags.StringVar(&a.server, "server", "", "send the command to the maprun serve at this `URL`, signed with your AWS keys")
+	root.PersistentPreRunE = a.checkRemote
 	flags.BoolVar(&a.json, "json", false, "print JSON")
 
 	addGroup(root, "Run:", newMapCommand(a), newRunCommand(a), newRedriveCommand(a), newResumeCommand(a))
@@ -103,6 +106,7 @@ refused and nothing ran, 130 interrupted.`,
 		newResultsCommand(a), newShowCommand(a), newHistoryCommand(a))
 	addGroup(root, "Steer:", newStopCommand(a), newUpdateCommand(a), newDeleteCommand(a), newShareCommand(a))
 	addGroup(root, "Check:", newValidateCommand(a), newVerifyCommand(a))
+	addGroup(root, "Serve:", newServeCommand(a))
 	root.AddCommand(newVersionCommand(a))
 	return root
 }

@@ -161,11 +161,11 @@ func shellWords(words ...string) string {
 
 // command spells a command about an execution, with the flags that find it again.
 func (a *app) command(verb, name string, more ...string) string {
-	if a.state != defaultState {
+	if a.state != defaultState && a.server == "" {
 		more = append(more, "--state", a.state)
 	}
-	if server := a.root.PersistentFlags().Lookup("server"); server != nil && server.Value.String() != "" {
-		more = append(more, "--server", server.Value.String())
+	if a.server != "" {
+		more = append(more, "--server", a.server)
 	}
 	if strings.HasPrefix(name, "-") {
 		return "maprun " + verb + " " + shellWords(append(more, "--", name)...)

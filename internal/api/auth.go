@@ -1,0 +1,132 @@
+package api
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/hex"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
+
+	"github.com/maprun/maprun/internal/config"
+)
+
+const (
+	service  = "states"
+	maxSkew  = 5 * time.Minute
+	dateForm = "20060102T150405Z"
+)
+
+type user struct {
+	name string
+	keys aws.Credentials
+}
+
+func loadUsers(conf *config.Config) (map[string]user, error) {
+	users := map[string]user{}
+	for name, u := range conf.Users {
+		access, secret, err := u.Keys()
+		if err != nil {
+			return nil, fmt.Errorf("user %q: %w", name, err)
+		}
+		if other, taken := users[access]; taken {
+			return nil, fmt.Errorf("users %q and %q have the same accessKey; give each their own", min(name, other.name), max(name, other.name))
+		}
+		users[access] = user{name, aws.Credentials{AccessKeyID: access, SecretAccessKey: secret}}
+	}
+	return users, nil
+}
+
+// A signature is what a request claims under AWS Signature Version 4.
+type signature struct {
+	user    user
+	region  string
+	date    time.Time
+	headers []string
+	value   string
+}
+
+// signatureFields splits an Authorization header.
+func signatureFields(header string) map[string]string {
+	list, ok := strings.CutPrefix(header, "AWS4-HMAC-SHA256 ")
+	if !ok {
+		return nil
+	}
+	fields := make(map[string]string, 3)
+	for field := range strings.SplitSeq(list, ",") {
+		name, value, _ := strings.Cut(strings.TrimSpace(field), "=")
+		fields[name] = value
+	}
+	return fields
+}
+
+func (s *Server) readSignature(r *http.Request) (signature, error) {
+	deny := func(code, format string, args ...any) (signature, error) {
+		return signature{}, fail(http.StatusForbidden, code, format, args...)
+	}
+	header := r.Header.Get("Authorization")
+	if header == "" {
+		return deny(codeUnsigned, "this server has users, so requests must be signed; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY to your keys from its config")
+	}
+	fields := signatureFields(header)
+	scope := strings.Split(fields["Credential"], "/") // key, day, region, service, terminator
+	date, err := time.Parse(dateForm, r.Header.Get("X-Amz-Date"))
+	if err != nil || len(scope) != 5 || fields["Signature"] == "" {
+		return deny(codeIncomplete, "the request needs an X-Amz-Date and an Authorization header of AWS Signature Version 4")
+	}
+	claim := signature{region: scope[2], date: date, headers: strings.Split(fields["SignedHeaders"], ";"), value: fields["Signature"]}
+	// Without its target, a signed DescribeExecution could be sent again as a StopExecution.
+	for _, name := range [...]string{"host", "x-amz-date", "x-amz-target"} {
+		if !slices.Contains(claim.headers, name) {
+			return deny(codeIncomplete, "the signature must cover the header %s", name)
+		}
+	}
+	var known bool
+	if claim.user, known = s.users[scope[0]]; !known {
+		return deny(codeUnknownKey, "no user of this server has that access key; check AWS_ACCESS_KEY_ID or AWS_PROFILE")
+	}
+	if scope[3] != service {
+		return deny(codeBadSignature, "Credential should be scoped to correct service: '%s'", service)
+	}
+	if now := time.Now(); now.Sub(date).Abs() > maxSkew {
+		return deny(codeBadSignature, "Signature expired: %s is more than %v from the server's time, %s; check the clocks",
+			date.Format(dateForm), maxSkew, now.UTC().Format(dateForm))
+	}
+	return claim, nil
+}
+
+// verify signs the request again with the user's secret, and returns the user's name if the two agree.
+func (claim signature) verify(r *http.Request, body []byte) (string, error) {
+	url := *r.URL
+	again := &http.Request{Method: r.Method, URL: &url, Host: r.Host, Header: make(http.Header, len(claim.headers))}
+	for _, name := range claim.headers {
+		switch name {
+		case "host":
+		case "content-length":
+			again.ContentLength = int64(len(body))
+		default:
+			again.Header[http.CanonicalHeaderKey(name)] = slices.Clone(r.Header.Values(name))
+		}
+	}
+	if err := sign(r.Context(), again, body, claim.user.keys, claim.region, claim.date); err != nil {
+		return "", err
+	}
+	if !sameSecret(signatureFields(again.Header.Get("Authorization"))["Signature"], claim.value) {
+		return "", fail(http.StatusForbidden, codeBadSignature, "the request's signature does not match; check AWS_SECRET_ACCESS_KEY")
+	}
+	return claim.user.name, nil
+}
+
+// sign uses a new signer each time, because one that is kept remembers every region that it is shown.
+func sign(ctx context.Context, r *http.Request, body []byte, keys aws.Credentials, region string, date time.Time) error {
+	sum := sha256.Sum256(body)
+	return v4.NewSigner().SignHTTP(ctx, keys, r, hex.EncodeToString(sum[:]), service, region, date)
+}
+
+func sameSecret(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }

@@ -1,0 +1,140 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/maprun/maprun/internal/asl"
+	"github.com/maprun/maprun/parent"
+)
+
+// The results that the engine has no code for.
+const (
+	codeOK            = "OK"
+	codeUnknownAction = "UnknownOperationException"
+	codeSerialization = "SerializationException"
+	codeTooLarge      = "RequestEntityTooLargeException"
+	codeUnsigned      = "MissingAuthenticationTokenException"
+	codeIncomplete    = "IncompleteSignatureException"
+	codeUnknownKey    = "UnrecognizedClientException"
+	codeBadSignature  = "InvalidSignatureException"
+	codeMissing       = "MissingRequiredParameter"
+	codeWrongType     = "StateMachineTypeNotSupported"
+	codeInterrupted   = "ExecutionInterrupted"
+	codeUnavailable   = "ServiceUnavailable"
+	codeCanceled      = "RequestCanceled"
+	codeInternal      = "InternalFailure"
+)
+
+// A failure is an error as it travels.
+type failure struct {
+	status  int
+	Code    string `json:"__type"`
+	Message string `json:"message"`
+	Reason  string `json:"reason,omitzero"`
+}
+
+func (f *failure) Error() string { return f.Message }
+
+func fail(status int, code, format string, args ...any) *failure {
+	return &failure{status: status, Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+func refuse(code, format string, args ...any) *failure {
+	return fail(http.StatusBadRequest, code, format, args...)
+}
+
+func asFailure(err error) *failure {
+	if f, ok := errors.AsType[*failure](err); ok {
+		return f
+	}
+	r, ok := errors.AsType[*parent.Refusal](err)
+	switch {
+	case ok && r.Code == parent.CodeNotFound:
+		return &failure{http.StatusNotFound, r.Code, r.Message, r.Reason}
+	case ok && r.Code == parent.CodeConflict:
+		return &failure{http.StatusConflict, r.Code, r.Message, r.Reason}
+	case ok:
+		return &failure{http.StatusBadRequest, r.Code, r.Message, r.Reason}
+	case errors.Is(err, parent.ErrInterrupted):
+		return fail(http.StatusServiceUnavailable, codeUnavailable, "the server is stopping; try again when it is back")
+	case errors.Is(err, context.Canceled):
+		return refuse(codeCanceled, "the request was canceled")
+	}
+	return fail(http.StatusInternalServerError, codeInternal, "%v", err)
+}
+
+func writeError(w http.ResponseWriter, f *failure) {
+	body, _ := json.Marshal(f, replyOptions) // strings always encode
+	w.Header().Set("X-Amzn-Errortype", f.Code)
+	writeBody(w, f.status, body)
+}
+
+func refused(err error, code string) bool {
+	r, ok := errors.AsType[*parent.Refusal](err)
+	return ok && r.Code == code
+}
+
+// inAWSWords rewords those refusals whose messages programs written for AWS match on.
+// The subject is the ARN that the request was about.
+func inAWSWords(err error, subject string) error {
+	r, ok := errors.AsType[*parent.Refusal](err)
+	if !ok {
+		return err
+	}
+	f := asFailure(r)
+	f.Reason = ""
+	switch r.Code {
+	case parent.CodeNoMachine:
+		f.Message = "State Machine Does Not Exist: '" + subject + "'"
+	case parent.CodeMachineExists:
+		f.Message = "State Machine Already Exists: '" + subject + "'"
+	case parent.CodeNoExecution:
+		f.Message = "Execution Does Not Exist: '" + subject + "'"
+	case parent.CodeNoActivity:
+		f.Message = "Activity Does Not Exist: '" + subject + "'"
+	case parent.CodeInvalidInput:
+		f.Message = "Invalid State Machine Execution Input: '" + r.Message + "'"
+	case parent.CodeNotRedrivable:
+		f.Message = "Execution " + subject + " invalid for redrive as: " + cmp.Or(r.Reason, r.Message)
+	case parent.CodeInvalidDefinition:
+		detail := r.Message
+		if invalid, ok := errors.AsType[*asl.Invalid](err); ok {
+			problems := make([]string, len(invalid.Problems))
+			for i, p := range invalid.Problems {
+				problems[i] = p.String()
+			}
+			detail = strings.Join(problems, ", ")
+		}
+		f.Message = "Invalid State Machine Definition: '" + detail + "'"
+	}
+	return f
+}
+
+func unknownAction(target string) error {
+	name, ofAWS := strings.CutPrefix(target, awsPrefix)
+	switch {
+	case target == "":
+		return refuse(codeUnknownAction, "the request names no action; send a header such as X-Amz-Target: %sListStateMachines", awsPrefix)
+	case ofAWS && (strings.Contains(name, "Alias") || strings.Contains(name, "Version")):
+		return refuse(codeUnknownAction, "maprun does not support the action %s: %s", clip(name), noVersions)
+	}
+	return refuse(codeUnknownAction, "maprun does not support the action %s; docs/aws.md lists those that it does", clip(name))
+}
+
+const noVersions = "a state machine has no versions or aliases here, so use its own ARN"
+
+// clip shortens a caller's text for a message or a log.
+func clip(text string) string {
+	const limit = 300
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "..."
+}
