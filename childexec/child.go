@@ -1,0 +1,123 @@
+// Package childexec runs one child execution of a Map Run.
+//
+// A STANDARD child checkpoints around each task, so after a crash or a failure it
+// continues at the state it had reached. An EXPRESS child records only that it
+// started and how it ended, and always starts over.
+package childexec
+
+import (
+	"math/rand/v2"
+
+	"github.com/maprun/maprun/internal/arn"
+	"github.com/maprun/maprun/internal/interp"
+	"github.com/maprun/maprun/internal/runner"
+	"github.com/maprun/maprun/internal/status"
+	"github.com/maprun/maprun/internal/store"
+)
+
+// A Parent is the Map Run, as its children see it.
+type Parent interface {
+	// ChildChanged asks for the child's Save to be called with the next group.
+	ChildChanged(c *Child)
+	// ChildClosed says that the child has its outcome.
+	ChildClosed(c *Child)
+	// ChildIdle follows once none of its tasks is running: its slot is free.
+	ChildIdle(c *Child)
+}
+
+// A Family is what the children of one Map Run share.
+type Family struct {
+	Loop    *runner.Loop
+	Run     arn.ID
+	Setting *interp.Setting
+	Parent  Parent
+
+	scratch []byte
+}
+
+// A Child is a running child execution.
+type Child struct {
+	runner.Instance
+	Items   int64 // how many it holds
+	Attempt int   // the Map Run's redrive count when it last started
+	Group   int   // its failure group, which the Parent sets
+	Slot    int   // for the Parent's own use
+	Began   int64 // when this attempt at it began
+
+	family   *Family
+	recorded bool // a record of it as running is on its way
+	unsaved  bool
+	closed   bool
+}
+
+// New returns a child that has not started.
+func (f *Family) New(index, items int64, attempt int, input []byte) *Child {
+	c := &Child{Items: items, Attempt: attempt, Began: f.Loop.Time(), family: f}
+	c.X.Init(f.Setting, index, input, rand.Uint64())
+	c.Attach(f.Loop, c, f.Run)
+	return c
+}
+
+// Load returns a stored child, ready to Recover, Redrive or Stop.
+func (f *Family) Load(stored *store.Child, attempt int, input []byte) (*Child, error) {
+	if err := f.Loop.Store.Fill(f.Run, stored); err != nil {
+		return nil, err
+	}
+	c := f.New(stored.Index, stored.Items, attempt, input)
+	return c, runner.Load(f.Loop.Store, &c.X, f.Run, stored.Record)
+}
+
+// Start runs the child from its first state.
+func (c *Child) Start() {
+	c.Step(func(t *interp.Turn) { c.X.Start(t, nil) })
+}
+
+// Recover continues a child that was running when its process ended.
+func (c *Child) Recover() {
+	if c.X.Setting.Express {
+		c.Start()
+		return
+	}
+	c.Step(c.X.Recover)
+}
+
+// Redrive runs an unsuccessful child again.
+func (c *Child) Redrive(resume bool) {
+	if c.X.Setting.Express {
+		c.X.Redrives++
+		c.Start()
+		return
+	}
+	c.Step(func(t *interp.Turn) { c.X.Reopen(t, interp.Reopening{Resume: resume}) })
+}
+
+// Stop aborts the child.
+func (c *Child) Stop(name, cause string) {
+	c.Step(func(t *interp.Turn) { c.X.Stop(t, name, cause) })
+}
+
+// Stepped implements runner.Owner.
+func (c *Child) Stepped() {
+	parent, running := c.family.Parent, c.X.Status == status.Running
+	if !c.closed && !c.unsaved && (!running || !c.recorded || !c.X.Setting.Express) {
+		c.unsaved, c.recorded = true, true
+		parent.ChildChanged(c)
+	}
+	if running {
+		return
+	}
+	if !c.closed {
+		c.closed = true
+		parent.ChildClosed(c)
+	}
+	if !c.Busy() {
+		parent.ChildIdle(c)
+	}
+}
+
+// Save adds the child's latest state to a group.
+func (c *Child) Save(g *store.Group, change *store.RunChange) {
+	f := c.family
+	c.unsaved, f.scratch = false, c.SaveTo(g, f.scratch[:0])
+	change.Put(store.Child{Index: c.X.Index, Status: c.X.Status, Group: c.Group, Attempt: c.Attempt, Items: c.Items, Record: f.scratch})
+}

@@ -1,0 +1,188 @@
+package interp
+
+import (
+	"iter"
+
+	"github.com/maprun/maprun/internal/arn"
+	"github.com/maprun/maprun/internal/asl"
+)
+
+// A phase is how far a frame has come with its state. It is stored as its number.
+type phase uint8
+
+const (
+	entering  phase = iota // the state is next
+	working                // waiting for a task, a timer, a Map Run or child frames
+	backoff                // waiting to retry
+	done                   // the flow has ended, and input holds its output
+	failed                 // the state failed, and nothing in this flow caught it
+	reopening              // a redrive will run the state again when there is room
+)
+
+// A Frame is the position of one flow: the top level, a branch or an iteration.
+// The exported fields describe its work to the driver, which only reads them.
+type Frame struct {
+	State     *asl.State
+	Args      []byte // the task's input, or an inline Map's items
+	Attempt   int    // of this visit, over all retries, crashes and redrives
+	Until     int64  // when a wait or a backoff ends, or a long task times out
+	Timeout   int64  // the task's, in milliseconds
+	Heartbeat int64
+	Token     string
+	Call      arn.ID // the Map Run or the execution that this state started
+	Resumed   bool   // a resume reopened this state, so it resumes what it called
+
+	phase     phase
+	submitted bool // the holder of Token has the task
+	startOver bool // a redrive must run the whole state again, not only its unfinished parts
+	input     []byte
+	variables []asl.Variable
+	retries   []int
+	failure   *failure // why an iteration failed, for a Map that tolerates it
+	visits    []visit
+	earlier   int // attempts made before an EXPRESS child started over
+	entered   int64
+	enteredID int64
+	last      int64 // the previousEventId of this flow's next event
+	events    int64 // how many events this flow has counted against the limit
+
+	// The children of one start of a Parallel or Map state are a brood, named by
+	// the id of the event that started them. A frame is stored under the brood it
+	// belongs to and its index.
+	parent  *Frame
+	index   int
+	brood   int64
+	fan     *fan
+	path    uint64 // a hash of the visits that lead to this frame
+	queued  bool
+	unsaved bool
+	dropped bool
+	stored  *identity // the state's name and kind, between Load and Bind
+}
+
+// A visit counts how often a frame has entered a state.
+type visit struct {
+	state uint64 // a hash of its name
+	count int
+}
+
+func hashName(name string) uint64 {
+	h := uint64(14695981039346656037)
+	for i := range len(name) {
+		h = (h ^ uint64(name[i])) * 1099511628211
+	}
+	return h
+}
+
+// countVisit moves the state's counter to the end of visits and adds one.
+func (f *Frame) countVisit() {
+	v := visit{state: hashName(f.State.Name)}
+	for i, old := range f.visits {
+		if old.state == v.state {
+			v = old
+			f.visits = append(f.visits[:i], f.visits[i+1:]...)
+			break
+		}
+	}
+	v.count++
+	f.visits = append(f.visits, v)
+}
+
+// Visit identifies this visit to this state within the execution. It depends on
+// no event id or timing, so an EXPRESS child that starts over gets the same one.
+func (f *Frame) Visit() uint64 {
+	v := f.visits[len(f.visits)-1]
+	return mix(mix(f.path^v.state) + uint64(v.count))
+}
+
+func (f *Frame) children() []*Frame {
+	if f.fan == nil {
+		return nil
+	}
+	return f.fan.frames
+}
+
+// tree yields f and every frame below it, parents first.
+func (f *Frame) tree() iter.Seq[*Frame] {
+	return func(yield func(*Frame) bool) { f.walk(yield) }
+}
+
+func (f *Frame) walk(yield func(*Frame) bool) bool {
+	if !yield(f) {
+		return false
+	}
+	for _, c := range f.children() {
+		if !c.walk(yield) {
+			return false
+		}
+	}
+	return true
+}
+
+func (f *Frame) mostAttempts() int {
+	most := f.Attempt - f.earlier
+	for _, c := range f.children() {
+		most = max(most, c.mostAttempts())
+	}
+	return max(most, 0)
+}
+
+// clearWork forgets the latest try at the state.
+func (f *Frame) clearWork() {
+	for _, c := range f.children() {
+		for d := range c.tree() {
+			d.dropped = true
+		}
+	}
+	f.Args, f.Until, f.Timeout, f.Heartbeat, f.Token, f.Call = nil, 0, 0, 0, "", 0
+	f.Resumed, f.submitted, f.startOver, f.brood, f.fan = false, false, false, 0, nil
+}
+
+func (f *Frame) variable(name string) []byte {
+	for ; f != nil; f = f.parent {
+		for _, v := range f.variables {
+			if v.Name == name {
+				return v.Value
+			}
+		}
+	}
+	return nil
+}
+
+// assign leaves the old slice alone: a Map Run's reader may hold it.
+func (f *Frame) assign(values []asl.Variable) {
+	merged := append([]asl.Variable(nil), f.variables...)
+next:
+	for _, v := range values {
+		for i := range merged {
+			if merged[i].Name == v.Name {
+				merged[i] = v
+				continue next
+			}
+		}
+		merged = append(merged, v)
+	}
+	f.variables = merged
+}
+
+// halt cancels what f and the frames below it are waiting for. They keep their
+// place, for a redrive. With announce, history says that they were aborted.
+func (x *Execution) halt(t *Turn, f *Frame, announce bool) {
+	f.queued = false
+	if f.phase != working && f.phase != backoff {
+		return
+	}
+	for _, c := range f.children() {
+		x.halt(t, c, announce)
+	}
+	t.Effects = append(t.Effects, Effect{Kind: Cancel, Frame: f})
+	if f.phase == working && f.Call != 0 && f.State.Type == asl.Map {
+		x.emit(t, f, &Event{Type: EventType{SubjectMapRun, Aborted}})
+	}
+	if announce {
+		x.emitState(t, f, Aborted)
+		if f.parent != nil && f.parent.State.Type == asl.Map {
+			x.emitIteration(t, f, Aborted)
+		}
+	}
+}

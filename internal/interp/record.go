@@ -1,0 +1,258 @@
+package interp
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/maprun/maprun/internal/arn"
+	"github.com/maprun/maprun/internal/asl"
+	"github.com/maprun/maprun/internal/pack"
+	"github.com/maprun/maprun/internal/status"
+)
+
+// An execution is stored as a record, which each save replaces, and segments,
+// which are only added. A segment is a run of events and the frames that changed
+// with them; the record is the head and the segment still being written, its
+// tail. A short execution is a record alone, and a long one never rewrites more
+// than its tail. The latest copy of a frame is the true one.
+//
+// The stored form never holds the input, which the caller keeps.
+
+// spillBytes is the size at which a tail becomes a segment.
+const spillBytes = 2 << 10
+
+type tail struct {
+	events []byte
+	frames []*Frame
+	time   int64
+	state  string
+	recent [2]span
+}
+
+func (x *Execution) touch(f *Frame) {
+	if !f.unsaved && !x.Setting.Express {
+		f.unsaved = true
+		x.tail.frames = append(x.tail.frames, f)
+	}
+}
+
+// Save appends the record to dst. It may also return a new segment, whose number
+// is Segments and whose last event is Events.
+func (x *Execution) Save(dst []byte) (record, segment []byte) {
+	t := &x.tail
+	t.frames = slices.DeleteFunc(t.frames, func(f *Frame) bool { return f.dropped })
+	start := len(dst)
+	dst = x.packTail(dst)
+	if len(dst)-start > spillBytes && x.Status == status.Running {
+		segment, dst = slices.Clone(dst[start:]), dst[:start]
+		for _, f := range t.frames {
+			f.unsaved = false
+		}
+		*t = tail{}
+		x.Segments++
+		dst = x.packTail(dst)
+	}
+	dst = pack.Int(pack.Int(dst, x.Status), x.Started)
+	if x.Status == status.Running {
+		dst = pack.Int(dst, x.Deadline)
+	} else {
+		dst = pack.Int(dst, x.Stopped-x.Started)
+	}
+	dst = t.payload(dst, x.Output, x.Input, false)
+	dst = pack.Bytes(pack.Bytes(dst, x.Error), x.Cause)
+	dst = pack.Int(pack.Int(dst, x.Redrives), x.Redriven)
+	dst = pack.Int(pack.Int(pack.Int(dst, x.Events), x.Segments), x.Counted)
+	attempts := 0
+	if x.Setting.Express && x.Status != status.Succeeded {
+		attempts = x.root.earlier + x.root.mostAttempts()
+	}
+	return pack.Bytes(pack.Int(dst, attempts), x.rewind), segment
+}
+
+func (x *Execution) packTail(dst []byte) []byte {
+	dst = pack.Bytes(dst, x.tail.events)
+	if x.Status == status.Succeeded || len(x.tail.frames) == 0 {
+		return append(dst, 0)
+	}
+	var scratch [256]byte
+	return pack.Bytes(dst, x.packFrames(scratch[:0], slices.Values(x.tail.frames), &x.tail))
+}
+
+// ReadHead reads the head of a record. The record is also the segment that holds
+// the last events, for ReadEvents.
+func ReadHead(record, input []byte) (Head, error) {
+	x := Execution{Input: input}
+	_, _, err := x.readRecord(record)
+	return x.Head, err
+}
+
+func (x *Execution) readRecord(record []byte) (events, frames []byte, err error) {
+	r := pack.Reader{Rest: record}
+	events, frames = r.Bytes(), r.Bytes()
+	x.Status, x.Started = status.Status(r.Int()), r.Int64()
+	if x.Status == status.Running {
+		x.Deadline = r.Int64()
+	} else {
+		x.Stopped = x.Started + r.Int64()
+	}
+	x.Output = readPayload(&r, events, x.Input)
+	x.Error, x.Cause = r.Text(), r.Text()
+	x.Redrives, x.Redriven = r.Int(), r.Int64()
+	x.Events, x.Segments, x.Counted = r.Int64(), r.Int(), r.Int64()
+	x.root.earlier = r.Int()
+	if rewind := r.Bytes(); len(rewind) > 0 {
+		x.rewind = rewind
+	}
+	if x.Status >= status.Count {
+		r.Fail()
+	}
+	return events, frames, r.Err
+}
+
+// Load restores an execution, after Init, from its record and its segments in
+// order. If the Setting's flow cannot take over its frames the error is an
+// *Incompatible. An EXPRESS execution stores no frames: it can only Start again.
+func (x *Execution) Load(record []byte, segments [][]byte) error {
+	events, _, err := x.readRecord(record)
+	if err != nil {
+		return err
+	}
+	if len(segments) != x.Segments {
+		return pack.ErrDamaged
+	}
+	expanded, err := ReadEvents(record, x.Input, x.Events)
+	if err != nil {
+		return err
+	}
+	x.lastID, x.tail = x.Events, tail{events: slices.Clip(events)}
+	if len(expanded) > 0 {
+		x.tail.time = expanded[len(expanded)-1].Time
+	}
+	if x.Setting.Express || x.Status == status.Succeeded {
+		x.root.phase = done
+		return nil
+	}
+	frames := frameSet{}
+	for i, segment := range append(slices.Clip(segments), record) {
+		r := pack.Reader{Rest: segment}
+		events, packed := r.Bytes(), r.Bytes()
+		if r.Err != nil {
+			return r.Err
+		}
+		if err := frames.unpack(packed, events, x.Input, i == len(segments)); err != nil {
+			return err
+		}
+	}
+	return x.assemble(frames)
+}
+
+type frameKey struct {
+	brood int64
+	index int
+}
+
+// A frameSet holds the latest copy of every frame that was ever stored.
+type frameSet map[frameKey]*Frame
+
+// assemble builds the tree of live frames. Those of an abandoned brood are left out.
+func (x *Execution) assemble(frames frameSet) error {
+	root := frames[frameKey{}]
+	if root == nil {
+		return pack.ErrDamaged
+	}
+	x.root = *root
+	for f := range x.root.tree() {
+		if f.unsaved {
+			x.tail.frames = append(x.tail.frames, f)
+		}
+		for i := 0; f.brood != 0 && frames[frameKey{f.brood, i}] != nil; i++ {
+			if f.fan == nil {
+				f.fan = &fan{}
+			}
+			key := frameKey{f.brood, i}
+			frames[key].parent = f
+			f.fan.frames = append(f.fan.frames, frames[key])
+			delete(frames, key)
+		}
+	}
+	return bind(&x.root, x.Setting.Flow)
+}
+
+// A frame's yes-or-no fields.
+const (
+	isSubmitted = 1 << iota
+	isStartOver
+	isResumed
+	hasFailure
+)
+
+func (x *Execution) packFrames(b []byte, frames iter.Seq[*Frame], t *tail) []byte {
+	for f := range frames {
+		var brood int64
+		if f.parent != nil {
+			brood = f.parent.brood
+		}
+		b = pack.Int(pack.Int(pack.Int(pack.Int(b, brood), f.index), f.phase), f.last)
+		b = t.payload(b, f.input, x.Input, false)
+		if f.phase == done {
+			continue
+		}
+		b = pack.Bytes(pack.Bytes(b, f.State.Name), kindOf(f.State))
+		b = t.payload(b, f.Args, x.Input, false)
+		b = pack.Bytes(b, f.Token)
+		flags := flag(f.submitted, isSubmitted) | flag(f.startOver, isStartOver) | flag(f.Resumed, isResumed) | flag(f.failure != nil, hasFailure)
+		for _, n := range [...]int64{int64(flags), int64(f.Attempt), f.Until, f.Timeout, f.Heartbeat, int64(f.Call),
+			f.entered, f.enteredID, f.events, f.brood} {
+			b = pack.Int(b, n)
+		}
+		if f.failure != nil {
+			b = pack.Bytes(pack.Bytes(b, f.failure.name), f.failure.cause)
+		}
+		b = pack.Int(b, len(f.variables))
+		for _, v := range f.variables {
+			b = t.payload(pack.Bytes(b, v.Name), v.Value, x.Input, false)
+		}
+		b = pack.Int(b, len(f.retries))
+		for _, n := range f.retries {
+			b = pack.Int(b, n)
+		}
+		b = pack.Int(b, len(f.visits))
+		for _, v := range f.visits {
+			b = pack.Int(pack.Int(b, v.state), v.count)
+		}
+	}
+	return b
+}
+
+// unpack adds packed frames to the set. Those inTail must be written again by the next save.
+func (set frameSet) unpack(packed, events, input []byte, inTail bool) error {
+	r := pack.Reader{Rest: packed}
+	for r.More() {
+		key := frameKey{r.Int64(), r.Int()}
+		f := &Frame{index: key.index, phase: phase(r.Int()), last: r.Int64(), unsaved: inTail}
+		set[key] = f
+		f.input = readPayload(&r, events, input)
+		if f.phase == done {
+			continue
+		}
+		f.stored = &identity{r.Text(), r.Text()}
+		f.Args, f.Token = readPayload(&r, events, input), r.Text()
+		flags := r.Int()
+		f.submitted, f.startOver, f.Resumed = flags&isSubmitted != 0, flags&isStartOver != 0, flags&isResumed != 0
+		f.Attempt, f.Until, f.Timeout, f.Heartbeat, f.Call = r.Int(), r.Int64(), r.Int64(), r.Int64(), arn.ID(r.Int64())
+		f.entered, f.enteredID, f.events, f.brood = r.Int64(), r.Int64(), r.Int64(), r.Int64()
+		if flags&hasFailure != 0 {
+			f.failure = &failure{name: r.Text(), cause: r.Text()}
+		}
+		for range r.Len() {
+			f.variables = append(f.variables, asl.Variable{Name: r.Text(), Value: readPayload(&r, events, input)})
+		}
+		for range r.Len() {
+			f.retries = append(f.retries, r.Int())
+		}
+		for range r.Len() {
+			f.visits = append(f.visits, visit{uint64(r.Int64()), r.Int()})
+		}
+	}
+	return r.Err
+}

@@ -1,0 +1,202 @@
+package interp
+
+import (
+	"fmt"
+	"iter"
+
+	"github.com/maprun/maprun/internal/asl"
+)
+
+// An identity is what a stored frame knows of its state: enough to find it in an
+// edited definition, and to tell that it is still the same kind of thing.
+type identity struct {
+	name string
+	kind string
+}
+
+func kindOf(s *asl.State) string {
+	switch {
+	case s.Type == asl.Task:
+		return taskKinds[s.Task.Kind]
+	case s.Type == asl.Parallel:
+		return fmt.Sprintf("Parallel with %d branches", len(s.Branches))
+	case s.Type != asl.Map:
+		return string(s.Type)
+	case s.Map.Express:
+		return "Map with EXPRESS children"
+	case s.Map.Distributed:
+		return "Map with STANDARD children"
+	}
+	return "inline Map"
+}
+
+var taskKinds = map[asl.Kind]string{
+	asl.KindFunction: "function Task", asl.KindActivity: "activity Task", asl.KindWorkflow: "workflow Task",
+	asl.KindHub: "hub Task", asl.KindHTTP: "HTTP Task", asl.KindService: "service Task",
+}
+
+// An Incompatible error says that a definition cannot take over a stored frame.
+type Incompatible struct{ State, Reason string }
+
+func (e *Incompatible) Error() string {
+	return fmt.Sprintf("it stopped at state %q, which %s", e.State, e.Reason)
+}
+
+// bind points f and the frames below it at their states in flow.
+func bind(f *Frame, flow *asl.Flow) error {
+	if f.phase == done {
+		return nil
+	}
+	for _, s := range flow.States {
+		if s.Name == f.stored.name {
+			f.State = s
+		}
+	}
+	if f.State == nil {
+		reason := "is no longer at the top level of the definition"
+		if flow.Parent != nil {
+			reason = fmt.Sprintf("is no longer in the same place inside %q", flow.Parent.Name)
+		}
+		return &Incompatible{f.stored.name, reason}
+	}
+	if kind := kindOf(f.State); kind != f.stored.kind {
+		return &Incompatible{f.stored.name, fmt.Sprintf("has changed type from %s to %s", f.stored.kind, kind)}
+	}
+	for _, c := range f.children() {
+		c.path = childPath(f, c.index)
+		var inner *asl.Flow
+		if f.State.Type == asl.Map {
+			inner = f.State.Map.Processor
+		} else {
+			inner = f.State.Branches[c.index]
+		}
+		if err := bind(c, inner); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Unfinished yields the frames whose state was entered and never exited.
+func (x *Execution) Unfinished() iter.Seq[*Frame] {
+	return func(yield func(*Frame) bool) {
+		for f := range x.root.tree() {
+			if f.phase != done && !yield(f) {
+				return
+			}
+		}
+	}
+}
+
+// StartsOver reports whether a redrive runs the frame's whole state again, parts
+// that succeeded included. A resume never does.
+func (f *Frame) StartsOver() bool {
+	return f.startOver || f.parent != nil && f.parent.StartsOver()
+}
+
+// Recover issues again the effects of an execution that was running when its
+// process ended.
+func (x *Execution) Recover(t *Turn) {
+	x.recover(t, &x.root)
+	if x.root.phase == reopening {
+		x.enqueue(&x.root)
+	}
+	x.Continue(t)
+}
+
+func (x *Execution) recover(t *Turn, f *Frame) {
+	switch {
+	case f.phase == entering:
+		x.enqueue(f)
+	case f.phase == backoff || f.phase == working && f.State.Type == asl.Wait:
+		t.Effects = append(t.Effects, Effect{Kind: Sleep, Frame: f})
+	case f.phase != working:
+	case f.State.Type != asl.Task:
+		x.work(t, f)
+	case f.submitted && f.Token != "":
+		t.Effects = append(t.Effects, Effect{Kind: Await, Frame: f})
+	default:
+		f.Attempt++
+		x.touch(f)
+		t.Effects = append(t.Effects, Effect{Kind: RunTask, Frame: f})
+	}
+}
+
+// A Reopening is a redrive or a resume.
+type Reopening struct {
+	Resume     bool
+	Parameters []asl.Variable // those the execution does not have yet become visible
+	Details    []byte         // JSON for the ExecutionRedriven event
+}
+
+// Reopen runs again every state that was entered and never exited.
+func (x *Execution) Reopen(t *Turn, r Reopening) {
+	x.countRedrive(t, r.Details)
+	for _, p := range r.Parameters {
+		if x.root.variable(p.Name) == nil {
+			x.root.assign([]asl.Variable{p})
+		}
+	}
+	x.reopen(&x.root, r.Resume)
+	x.Recover(t)
+}
+
+func (x *Execution) countRedrive(t *Turn, details []byte) {
+	x.Redrives++
+	x.Redriven = t.Now
+	x.open(t)
+	announcer := Frame{last: x.lastID}
+	x.emit(t, &announcer, &Event{Type: EventType{SubjectExecution, Redriven}, Number: int64(x.Redrives), Extra: details})
+}
+
+func (x *Execution) reopen(f *Frame, resume bool) {
+	if f.phase == done {
+		return
+	}
+	x.touch(f)
+	if f.phase == entering {
+		return
+	}
+	task := f.State.Task
+	switch {
+	case task != nil:
+		args, call := f.Args, f.Call
+		f.clearWork()
+		if resume && (task.Kind == asl.KindHub || task.Kind == asl.KindWorkflow) && !task.Callback {
+			f.Args, f.Call, f.Resumed = args, call, true
+		}
+	case f.startOver && !resume, f.State.Type == asl.Map && f.State.Map.Distributed && f.Call == 0:
+		f.clearWork()
+	}
+	f.phase, f.last, f.retries, f.failure = reopening, f.enteredID, nil, nil
+	f.submitted, f.startOver, f.Until = false, false, 0
+	for _, c := range f.children() {
+		x.reopen(c, resume)
+	}
+}
+
+// ReopenRuns is Recover for an execution whose Map Runs already hold failures:
+// they are redriven as well, and nothing else is disturbed.
+func (x *Execution) ReopenRuns(t *Turn, details []byte) {
+	x.countRedrive(t, details)
+	for f := range x.Unfinished() {
+		if f.State.Type == asl.Map {
+			f.submitted = false
+		}
+	}
+	x.Recover(t)
+}
+
+// CanRewind reports whether a Map Run succeeded in spite of failed children.
+func (x *Execution) CanRewind() bool { return x.rewind != nil }
+
+// Rewind takes a closed execution back to the first Map Run that succeeded in
+// spite of failed children, ready for Reopen.
+func (x *Execution) Rewind() error {
+	frames := frameSet{}
+	if err := frames.unpack(x.rewind, nil, x.Input, true); err != nil {
+		return err
+	}
+	x.rewind, x.tail.frames = nil, nil
+	return x.assemble(frames)
+}

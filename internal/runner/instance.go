@@ -1,0 +1,190 @@
+package runner
+
+import (
+	"context"
+	"errors"
+
+	"github.com/maprun/maprun/internal/arn"
+	"github.com/maprun/maprun/internal/asl"
+	"github.com/maprun/maprun/internal/interp"
+	"github.com/maprun/maprun/internal/status"
+	"github.com/maprun/maprun/internal/store"
+	"github.com/maprun/maprun/internal/task"
+)
+
+// A Host does the work that reaches beyond one execution.
+type Host interface {
+	// RunMap starts or continues the frame's Map Run. It calls done on the loop,
+	// on a later turn, when the run has closed: even after cancel.
+	RunMap(in *Instance, f *interp.Frame, p *interp.Plan, done func(RunOutcome)) (cancel func())
+	// Call runs a task that starts or awaits workflows. It is called off the loop,
+	// and reports through submitted that a workflow has been started.
+	Call(ctx context.Context, c Call, submitted func(reply []byte)) task.Result
+	// Offer queues an activity task until a worker picks it up.
+	Offer(activity, token string, input []byte) (withdraw func(), err error)
+}
+
+// A RunOutcome is how a Map Run ended.
+type RunOutcome struct {
+	interp.RunOutcome
+	Partial bool // it was told to leave items out, so the execution ends ABORTED with Cause
+}
+
+// A Call is a workflow or hub task.
+type Call struct {
+	Spec    *asl.TaskSpec
+	Task    *task.Task
+	ID      arn.ID // of the execution to start, fixed before it starts
+	Resumed bool
+}
+
+// ErrCancelled is the cause of a Call's context when its state was given up, as
+// opposed to the process ending.
+var ErrCancelled = errors.New("the state was cancelled")
+
+// An Owner hears of every step of its Instance, and of every change in Busy.
+type Owner interface{ Stepped() }
+
+// An Instance is an execution, top-level or child, being driven by a Loop.
+type Instance struct {
+	X interp.Execution
+	// Holder is the execution's id or, for a child, its Map Run's.
+	Holder arn.ID
+
+	loop     *Loop
+	owner    Owner
+	only     *wait // nearly every execution waits for one thing at a time
+	waits    map[*interp.Frame]*wait
+	deadline timer
+	busy     int
+	begun    bool // its start is durable
+}
+
+// Attach joins the instance to a loop.
+func (in *Instance) Attach(l *Loop, owner Owner, holder arn.ID) {
+	in.loop, in.owner, in.Holder = l, owner, holder
+}
+
+// Busy reports whether a task or a Map Run of the instance has yet to end. A
+// closed execution can be busy, while they are being cancelled.
+func (in *Instance) Busy() bool { return in.busy > 0 }
+
+// Step runs one step of the interpreter and carries out its effects.
+func (in *Instance) Step(step func(*interp.Turn)) {
+	l := in.loop
+	turn := l.borrow()
+	step(turn)
+	for _, e := range turn.Effects {
+		in.carryOut(e)
+	}
+	l.giveBack(turn)
+	if x := &in.X; x.Status != status.Running || x.Deadline == 0 {
+		l.timers.stop(&in.deadline)
+	} else if in.deadline.place == 0 || in.deadline.at != x.Deadline {
+		l.timers.set(&in.deadline, x.Deadline, func() { in.Step(x.TimeOut) })
+	}
+	in.owner.Stepped()
+}
+
+// Steps nest, since stopping an execution stops its children, so turns are pooled.
+func (l *Loop) borrow() *interp.Turn {
+	if len(l.turns) == 0 {
+		return &interp.Turn{Now: l.now}
+	}
+	t := l.turns[len(l.turns)-1]
+	l.turns, t.Now = l.turns[:len(l.turns)-1], l.now
+	return t
+}
+
+func (l *Loop) giveBack(t *interp.Turn) {
+	clear(t.Effects)
+	t.Effects = t.Effects[:0]
+	l.turns = append(l.turns, t)
+}
+
+func (in *Instance) carryOut(e interp.Effect) {
+	if e.Kind == interp.Continue {
+		in.loop.yielded = append(in.loop.yielded, in)
+		return
+	}
+	if old := in.waitOf(e.Frame); old != nil {
+		old.drop()
+	}
+	// A Map Run is opened even if the same turn went on to close the execution,
+	// since its history already names it.
+	if e.Kind == interp.Cancel || in.X.Status != status.Running && e.Kind != interp.RunMap {
+		return
+	}
+	w := in.newWait(e.Frame)
+	switch e.Kind {
+	case interp.Sleep:
+		w.watchUntil()
+	case interp.Await:
+		w.holdToken()
+		w.watchUntil()
+		w.watchHeartbeat()
+	case interp.RunTask:
+		w.schedule()
+	case interp.RunMap:
+		in.busy++
+		w.cancel = in.loop.Host.RunMap(in, e.Frame, e.Plan, w.runEnded)
+	}
+}
+
+// SaveTo appends the instance's record to dst, and adds any new segment to g.
+func (in *Instance) SaveTo(g *store.Group, dst []byte) []byte {
+	record, segment := in.X.Save(dst)
+	if segment != nil {
+		g.Segments = append(g.Segments, store.Segment{Holder: in.Holder, Child: in.X.Index, Number: in.X.Segments, Last: in.X.Events, Data: segment})
+	}
+	return record
+}
+
+// Load restores x, after its Init, from its record and whatever segments it has.
+func Load(st *store.Store, x *interp.Execution, holder arn.ID, record []byte) error {
+	head, err := interp.ReadHead(record, x.Input)
+	if err != nil {
+		return err
+	}
+	var segments [][]byte
+	if head.Segments > 0 {
+		stored, err := st.Segments(holder, x.Index, 0, head.Events)
+		if err != nil {
+			return err
+		}
+		for _, s := range stored[:min(len(stored), head.Segments)] {
+			segments = append(segments, s.Data)
+		}
+	}
+	return x.Load(record, segments)
+}
+
+// Events returns the events from first to last of a stored execution.
+func Events(st *store.Store, holder arn.ID, index int64, record, input []byte, first, last int64) ([]interp.Event, error) {
+	head, err := interp.ReadHead(record, input)
+	if err != nil {
+		return nil, err
+	}
+	var segments []store.Segment
+	if head.Segments > 0 {
+		if segments, err = st.Segments(holder, index, first, last); err != nil {
+			return nil, err
+		}
+	}
+	var events []interp.Event
+	for _, s := range append(segments, store.Segment{Last: head.Events, Data: record}) {
+		if s.Number > head.Segments {
+			continue // written since the record was read
+		}
+		expanded, err := interp.ReadEvents(s.Data, input, s.Last)
+		if err != nil {
+			return nil, err
+		}
+		for _, e := range expanded {
+			if e.ID >= first && e.ID <= last {
+				events = append(events, e)
+			}
+		}
+	}
+	return events, nil
+}

@@ -1,0 +1,59 @@
+package runner
+
+import "container/heap"
+
+// A timer is a place in the loop's heap, so a long wait holds no goroutine.
+type timer struct {
+	at    int64
+	place int // from 1; zero when it is not set
+	ring  func()
+}
+
+type timers []*timer
+
+func (h timers) Len() int           { return len(h) }
+func (h timers) Less(i, j int) bool { return h[i].at < h[j].at }
+
+func (h timers) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].place, h[j].place = i+1, j+1
+}
+
+func (h *timers) Push(x any) {
+	t := x.(*timer)
+	*h = append(*h, t)
+	t.place = len(*h)
+}
+
+func (h *timers) Pop() any {
+	last := len(*h) - 1
+	t := (*h)[last]
+	(*h)[last], *h, t.place = nil, (*h)[:last], 0
+	return t
+}
+
+func (h *timers) set(t *timer, at int64, ring func()) {
+	h.stop(t)
+	t.at, t.ring = at, ring
+	heap.Push(h, t)
+}
+
+func (h *timers) stop(t *timer) {
+	if t.place != 0 {
+		heap.Remove(h, t.place-1)
+	}
+}
+
+func (h *timers) clear() {
+	for len(*h) > 0 {
+		h.Pop()
+	}
+}
+
+// fire rings no more timers than were set when it began, so that retries with no
+// delay cannot hold the loop.
+func (h *timers) fire(now int64) {
+	for n := len(*h); n > 0 && len(*h) > 0 && (*h)[0].at <= now; n-- {
+		heap.Pop(h).(*timer).ring()
+	}
+}

@@ -1,0 +1,99 @@
+package maprun
+
+import (
+	"github.com/maprun/maprun/internal/arn"
+	"github.com/maprun/maprun/internal/interp"
+	"github.com/maprun/maprun/internal/store"
+	"github.com/maprun/maprun/internal/task"
+)
+
+// Past maxMessages kinds of failure, new messages share a group for each error
+// name; past twice that, new error names share one too.
+const maxMessages = 250
+
+// A Group is the children that failed in the same way. Groups are counted as
+// children close, so listing them costs the same in a run of any size.
+type Group struct {
+	Number  int    `json:"number"` // from 1
+	Error   string `json:"error"`
+	Message string `json:"message"`
+	Count   int64  `json:"count"`
+	First   int64  `json:"first"` // no member has a lower index
+
+	unsaved bool
+}
+
+// Groups reads a run's failure groups, emptied ones included.
+func Groups(st *store.Store, run arn.ID) ([]*Group, error) {
+	return decodeAll[Group](st.FailureGroups(run))
+}
+
+// ErrorName is a child's error or, if it has none, its status.
+func ErrorName(h *interp.Head) string {
+	if h.Error == "" {
+		return h.Status.String()
+	}
+	return h.Error
+}
+
+type groupKey struct{ name, message string }
+
+type groupSet struct {
+	all     []*Group
+	byKey   map[groupKey]*Group
+	unsaved []*Group
+}
+
+func (set *groupSet) load(st *store.Store, run arn.ID) (err error) {
+	set.all, err = Groups(st, run)
+	return err
+}
+
+func (set *groupSet) add(index int64, name, cause string, input []byte) int {
+	if set.byKey == nil {
+		set.byKey = map[groupKey]*Group{}
+		for _, g := range set.all {
+			set.byKey[groupKey{g.Error, g.Message}] = g
+		}
+	}
+	key := groupKey{clip(name), mask(headline(task.Message(cause)), input)}
+	if set.byKey[key] == nil && len(set.all) >= maxMessages {
+		key.message = "(other messages)"
+	}
+	if set.byKey[key] == nil && len(set.all) >= 2*maxMessages {
+		key.name = "(other errors)"
+	}
+	g := set.byKey[key]
+	if g == nil {
+		g = &Group{Number: len(set.all) + 1, Error: key.name, Message: key.message}
+		set.all, set.byKey[key] = append(set.all, g), g
+	}
+	if g.Count == 0 || index < g.First {
+		g.First = index
+	}
+	set.count(g, 1)
+	return g.Number
+}
+
+func (set *groupSet) remove(number int) {
+	if number >= 1 && number <= len(set.all) {
+		set.count(set.all[number-1], -1)
+	}
+}
+
+func (set *groupSet) count(g *Group, n int64) {
+	g.Count += n
+	if !g.unsaved {
+		g.unsaved = true
+		set.unsaved = append(set.unsaved, g)
+	}
+}
+
+func (set *groupSet) changes() (changes []store.FailureGroup) {
+	for _, g := range set.unsaved {
+		g.unsaved = false
+		changes = append(changes, store.FailureGroup{Number: g.Number, Data: encode(g)})
+	}
+	set.unsaved = set.unsaved[:0]
+	return changes
+}

@@ -1,0 +1,101 @@
+package maprun
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+const maxMessageBytes = 200
+
+func clip(text string) string {
+	if len(text) <= maxMessageBytes {
+		return text
+	}
+	return strings.ToValidUTF8(text[:maxMessageBytes], "") + "..."
+}
+
+// headline picks the line of a message that says what went wrong. In most
+// languages' stack traces that is the last one that is not indented.
+func headline(message string) string {
+	best := ""
+	for line := range strings.Lines(message) {
+		line = strings.TrimRightFunc(line, unicode.IsSpace)
+		if strings.Contains(line, "panic: ") {
+			return line
+		}
+		trailer := strings.HasPrefix(line, "Node.js v") || !strings.ContainsFunc(line, unicode.IsLetter)
+		if best == "" || !trailer && line[0] != ' ' && line[0] != '\t' {
+			best = line
+		}
+	}
+	return best
+}
+
+// A number after one of these words is a kind of failure, not a detail of one item.
+var codeWords = []string{"http", "status", "code", "error", "errno", "signal", "returned"}
+
+// mask replaces what differs from item to item: numbers, ids, paths, URLs, and
+// values that come from the item's own input.
+func mask(line string, input []byte) string {
+	line, input = line[:min(len(line), 4*maxMessageBytes)], input[:min(len(input), 4096)]
+	var out strings.Builder
+	previous := ""
+	for line != "" {
+		end := strings.IndexFunc(line, isBreak)
+		if end < 0 {
+			end = len(line)
+		}
+		word := strings.TrimRight(line[:end], ".:!?")
+		if word == "" {
+			end = max(end, 1)
+			out.WriteString(line[:end])
+			line = line[end:]
+			continue
+		}
+		out.WriteString(maskWord(word, previous, input))
+		previous, line = word, line[len(word):]
+	}
+	return clip(out.String())
+}
+
+func isBreak(r rune) bool { return strings.ContainsRune(" \t\"'`()[]{}<>,;=", r) }
+
+func maskWord(word, previous string, input []byte) string {
+	hasDigit := strings.ContainsFunc(word, unicode.IsDigit)
+	switch {
+	case strings.Contains(word, "://"):
+		return "<url>"
+	case strings.ContainsAny(word, `/\`) && (len(word) > 3 || hasDigit):
+		return "<path>"
+	case hasDigit && !strings.ContainsFunc(word, unicode.IsLetter):
+		if len(word) <= 3 && slices.ContainsFunc(codeWords, func(w string) bool { return strings.EqualFold(w, previous) }) {
+			return word
+		}
+		return "<n>"
+	case hasDigit && !slices.Contains([]string{"s3", "utf-8", "utf8", "base64", "sha256", "int64", "float64"}, strings.ToLower(word)),
+		strings.Contains(word, "@"):
+		return "<id>"
+	case isValueOf(word, input):
+		return "<value>"
+	}
+	return word
+}
+
+// isValueOf reports whether word is a whole string value in the JSON input.
+func isValueOf(word string, input []byte) bool {
+	for offset := 0; len(word) > 1; {
+		i := bytes.Index(input[offset:], []byte(word))
+		if i < 0 {
+			break
+		}
+		start, end := offset+i, offset+i+len(word)
+		rest := input[end:]
+		if start > 0 && input[start-1] == '"' && bytes.HasPrefix(rest, []byte(`"`)) && !bytes.HasPrefix(rest, []byte(`":`)) {
+			return true
+		}
+		offset = end
+	}
+	return false
+}

@@ -1,0 +1,372 @@
+package maprun
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/maprun/maprun/childexec"
+	"github.com/maprun/maprun/internal/arn"
+	"github.com/maprun/maprun/internal/asl"
+	"github.com/maprun/maprun/internal/interp"
+	"github.com/maprun/maprun/internal/runner"
+	"github.com/maprun/maprun/internal/status"
+	"github.com/maprun/maprun/internal/store"
+)
+
+// maxActiveBytes bounds the inputs of running children, so that ten thousand
+// large items are not all in memory at once.
+const maxActiveBytes = 256 << 20
+
+// A Run is an open Map Run. It belongs to its execution's loop.
+type Run struct {
+	s      *State
+	fleet  *Fleet
+	loop   *runner.Loop
+	state  *asl.State
+	plan   *interp.Plan // nil when no state waits for the run
+	family childexec.Family
+	done   func(runner.RunOutcome)
+
+	inputs      pageReader
+	groups      groupSet
+	redo        []store.Child // the next children to redrive
+	active      []*childexec.Child
+	activeBytes int
+	stopJob     func() // cancels the reading, while it is under way
+	stateError  error  // an ItemSelector's
+	afterClose  []func()
+
+	changed []*childexec.Child
+	logSize int // of the last group, as a guess at the next
+	unsaved bool
+	hungry  bool
+}
+
+func (f *Fleet) newRun(s *State, state *asl.State, done func(runner.RunOutcome)) *Run {
+	r := &Run{s: s, fleet: f, loop: f.Loop, state: state, done: done, inputs: pageReader{store: f.Loop.Store, run: s.ID}}
+	r.family = childexec.Family{Loop: f.Loop, Run: s.ID, Setting: ChildSetting(f.Setting, s, state), Parent: r}
+	if f.live == nil {
+		f.live = map[arn.ID]*Run{}
+	}
+	f.live[s.ID] = r
+	r.touch()
+	return r
+}
+
+// apply takes the state's evaluated fields. What an update has set stays, unless
+// the definition itself has changed that field.
+func (r *Run) apply(p *interp.Plan) {
+	s := r.s
+	r.plan = p
+	if p.Concurrency != s.Defined.Concurrency {
+		s.Limits.Concurrency = p.Concurrency
+	}
+	if p.Tolerance != s.Defined.Tolerance {
+		s.Limits.Tolerance = p.Tolerance
+	}
+	s.Defined = Limits{p.Concurrency, p.Tolerance}
+	target := newTarget(p, r.fleet.Dir)
+	if target == nil || s.Target == nil || *target != *s.Target {
+		s.Manifest, s.Exported = nil, 0
+	}
+	s.Target = target
+}
+
+// takeOver picks up a stored run where it stands. With abandon, no state waits for it.
+func (r *Run) takeOver(abandon bool) error {
+	if err := r.groups.load(r.loop.Store, r.s.ID); err != nil {
+		return err
+	}
+	running, err := r.loop.Store.Unfinished(r.s.ID, store.Search{Limit: store.MaxIndex >> 1, Statuses: status.Of(status.Running)})
+	if err != nil {
+		return err
+	}
+	for i := range running {
+		if _, err := r.load(&running[i]); err != nil {
+			return err
+		}
+	}
+	phase := r.s.Phase
+	if abandon {
+		r.cancel()
+	}
+	for _, c := range slices.Clone(r.active) {
+		if abandon {
+			c.Stop("", "")
+		} else if c.X.Status == status.Running {
+			c.Recover()
+		}
+	}
+	switch {
+	case phase == Writing:
+		r.export()
+	case r.s.Phase == Reading:
+		r.prepare()
+	default:
+		r.wake()
+	}
+	return nil
+}
+
+func (r *Run) touch() {
+	if !r.unsaved {
+		r.unsaved = true
+		r.loop.Changed(r)
+	}
+}
+
+func (r *Run) wake() {
+	if !r.hungry {
+		r.hungry = true
+		r.loop.Hungry(r)
+	}
+}
+
+// Save implements runner.Saver.
+func (r *Run) Save(g *store.Group) {
+	change := store.RunChange{ID: r.s.ID, Data: encode(r.s), Groups: r.groups.changes(), Settle: r.s.Phase == Writing || !r.s.Open()}
+	if len(r.changed) > 0 {
+		change.Log = make([]byte, 0, len(r.changed)*r.logSize)
+		for _, c := range r.changed {
+			c.Save(g, &change)
+		}
+		r.logSize = len(change.Log)/len(r.changed) + 16
+	}
+	clear(r.changed)
+	r.changed, r.unsaved = r.changed[:0], false
+	g.Runs = append(g.Runs, change)
+}
+
+// Feed implements runner.Feeder. Redriven children go before unstarted ones.
+func (r *Run) Feed() {
+	r.hungry = false
+	s := r.s
+	limit := int(s.Limits.Concurrency)
+	if limit == 0 || limit > MaxConcurrency {
+		limit = MaxConcurrency
+	}
+	for s.Phase == Working && len(r.active) < limit && r.activeBytes < maxActiveBytes {
+		if !r.loop.Room() {
+			r.wake()
+			return
+		}
+		started, err := r.startNext()
+		if err != nil {
+			r.loop.Fail(err)
+			return
+		}
+		if !started {
+			break
+		}
+	}
+	if len(r.active) > 0 || r.stopJob != nil {
+		return
+	}
+	if s.Phase == Working {
+		r.judge()
+		s.Phase = Stopping
+	}
+	if s.Phase == Stopping {
+		r.export()
+	}
+}
+
+func (r *Run) startNext() (bool, error) {
+	s := r.s
+	if started, err := r.redriveNext(); started || err != nil {
+		return started, err
+	}
+	if s.Tally[status.Pending].Children == 0 || s.First > 0 && s.Next >= s.First || s.Redo != nil && s.Redo.Choice.IsSet() {
+		return false, nil
+	}
+	input, items, err := r.inputs.at(s.Next)
+	if err != nil {
+		return false, err
+	}
+	c := r.family.New(s.Next, items, s.Redrives, input)
+	s.Next++
+	s.Tally.move(status.Pending, status.Running, items)
+	r.seat(c)
+	c.Start()
+	return true, nil
+}
+
+// load gives a stored child a slot.
+func (r *Run) load(stored *store.Child) (*childexec.Child, error) {
+	input, _, err := r.inputs.at(stored.Index)
+	if err != nil {
+		return nil, err
+	}
+	// A copy, or each scattered child would keep a whole page in memory.
+	c, err := r.family.Load(stored, r.s.Redrives, slices.Clone(input))
+	if err != nil {
+		return nil, fmt.Errorf("child %d of %s: %w", stored.Index, r.s.Arn(), err)
+	}
+	r.seat(c)
+	return c, nil
+}
+
+func (r *Run) seat(c *childexec.Child) {
+	c.Slot = len(r.active)
+	r.active = append(r.active, c)
+	r.activeBytes += len(c.X.Input)
+	r.loop.Admit(len(c.X.Input))
+}
+
+// ChildChanged implements childexec.Parent.
+func (r *Run) ChildChanged(c *childexec.Child) {
+	r.changed = append(r.changed, c)
+	r.touch()
+}
+
+// ChildClosed implements childexec.Parent.
+func (r *Run) ChildClosed(c *childexec.Child) {
+	s, x, now := r.s, &c.X, r.loop.Time()
+	s.Tally.move(status.Running, x.Status, c.Items)
+	s.countDuration(now - c.Began)
+	s.Progress.count(now, c.Items)
+	if x.Status == status.Succeeded {
+		r.loop.Counters.ChildrenSucceeded.Add(1)
+		return
+	}
+	r.loop.Counters.ChildrenUnsuccessful.Add(1)
+	c.Group = r.groups.add(x.Index, ErrorName(&x.Head), x.Cause, x.Input)
+	if x.HistoryFull() {
+		s.Stuck.add(1, c.Items)
+	}
+	r.checkTolerance()
+}
+
+// ChildIdle implements childexec.Parent.
+func (r *Run) ChildIdle(c *childexec.Child) {
+	if c.Slot < 0 {
+		return
+	}
+	last := len(r.active) - 1
+	r.active[c.Slot], r.active[last].Slot = r.active[last], c.Slot
+	r.active[last], r.active, c.Slot = nil, r.active[:last], -1
+	r.activeBytes -= len(c.X.Input)
+	r.wake()
+}
+
+var failures = status.Of(status.Failed, status.TimedOut)
+
+// checkTolerance stops the run early if this attempt has failed too many items.
+func (r *Run) checkTolerance() {
+	s := r.s
+	if s.Phase != Working {
+		return
+	}
+	bad, total := s.Tally.Sum(failures).Items, s.Total().Items
+	if s.Redo != nil {
+		bad -= s.Redo.Waiting.Sum(failures).Items + s.Redo.Deferred
+	}
+	breached := s.Limits.Tolerance.Exceeded(bad, total)
+	if r.state.Map.RunAllItems {
+		halt := r.plan.Halt
+		breached = bad > 0 && (halt.Count > 0 && bad >= halt.Count || halt.Percent > 0 && float64(bad)*100 >= halt.Percent*float64(total))
+	}
+	if breached {
+		r.stop(status.Failed, interp.ErrTolerance, interp.CauseTolerance)
+	}
+}
+
+// judge decides how a run ends once it has run all that it was asked to.
+func (r *Run) judge() {
+	s := r.s
+	pending, aborted := s.Tally[status.Pending].Items, s.Tally[status.Aborted].Items
+	chosen := s.Redo != nil && s.Redo.Choice.IsSet()
+	bad := s.Tally.Sum(failures).Items
+	if !chosen {
+		// A child stopped by hand did not do its work either.
+		bad, aborted = bad+aborted, 0
+	}
+	switch {
+	case pending > 0 && !chosen:
+		s.End, s.Cause = status.Aborted, fmt.Sprintf("Stopped after the first %d, as asked; %d items are pending.", s.First, pending)
+	case s.Limits.Tolerance.Exceeded(bad, s.Total().Items):
+		s.End, s.Error, s.Cause = status.Failed, interp.ErrTolerance, interp.CauseTolerance
+	case pending+aborted > 0:
+		s.End, s.Cause = status.Aborted, fmt.Sprintf("The chosen items have run; %d others have yet to.", pending+aborted)
+	default:
+		s.End = status.Succeeded
+	}
+}
+
+// stop admits no more children and aborts the STANDARD ones. EXPRESS children
+// cannot be stopped, so they run to their end.
+func (r *Run) stop(end status.Status, name, cause string) {
+	s := r.s
+	if s.Phase != Reading && s.Phase != Working {
+		return
+	}
+	s.Phase, s.End, s.Error, s.Cause, s.Redo, r.redo = Stopping, end, name, cause, nil, nil
+	r.touch()
+	r.wake()
+	if r.stopJob != nil {
+		r.stopJob()
+	}
+	if !s.Express {
+		for _, c := range slices.Clone(r.active) {
+			c.Stop("", "")
+		}
+	}
+}
+
+func (r *Run) cancel() {
+	if r.s.Open() {
+		r.s.Cancelled = true
+		r.touch()
+		r.stop(status.Aborted, "", "")
+	}
+}
+
+func (r *Run) close(output []byte) {
+	s := r.s
+	s.Phase, s.Stopped, s.Redo = "", r.loop.Time(), nil
+	r.touch()
+	outcome := failure(s.Error, s.Cause)
+	outcome.Err, outcome.Partial = r.stateError, s.End == status.Aborted
+	if s.End == status.Succeeded {
+		outcome.Output, outcome.Tolerated = output, s.Tally.Sum(status.Unsuccessful).Children > 0
+	}
+	// Whoever opens the run next reads it from the store.
+	r.loop.After(func() {
+		delete(r.fleet.live, s.ID)
+		for _, open := range r.afterClose {
+			open()
+		}
+	})
+	r.done(outcome)
+}
+
+// An Update changes the limits of an open run. Nil fields stay as they are.
+type Update struct {
+	Concurrency *int64   `json:"concurrency,omitempty"`
+	Count       *int64   `json:"count,omitempty"`
+	Percent     *float64 `json:"percent,omitempty"`
+}
+
+// Update applies u. Lowering the concurrency stops no running child.
+func (r *Run) Update(u Update) {
+	limits := &r.s.Limits
+	if u.Concurrency != nil {
+		limits.Concurrency = *u.Concurrency
+	}
+	if u.Count != nil {
+		limits.Tolerance.Count = *u.Count
+	}
+	if u.Percent != nil {
+		limits.Tolerance.Percent = *u.Percent
+	}
+	r.touch()
+	r.wake()
+	r.checkTolerance()
+}
+
+// StopChild aborts one child, if it is running.
+func (r *Run) StopChild(index int64, name, cause string) {
+	if i := slices.IndexFunc(r.active, func(c *childexec.Child) bool { return c.X.Index == index }); i >= 0 {
+		r.active[i].Stop(name, cause)
+	}
+}

@@ -1,0 +1,169 @@
+package maprun
+
+import (
+	"bytes"
+	"fmt"
+	"iter"
+
+	"github.com/maprun/maprun/internal/interp"
+	"github.com/maprun/maprun/internal/pack"
+	"github.com/maprun/maprun/internal/status"
+	"github.com/maprun/maprun/internal/store"
+)
+
+// A Row is one child as a reader sees it. Its Status may be Pending or
+// PendingRedrive; Head has what the child itself last recorded.
+type Row struct {
+	store.Child
+	Head  interp.Head
+	Input []byte
+}
+
+// A Query picks among a run's children.
+type Query struct {
+	From     int64
+	Statuses status.Set // zero for all
+	Group    int        // zero for all
+	Text     string     // part of the input, in any letter case
+	NoInput  bool       // leave out Input, and with it any Output that repeats it
+	Few      bool       // the caller is likely to stop early
+	// MinAttempt leaves out the successes of earlier attempts.
+	MinAttempt int
+}
+
+func errMissing(s *State, index int64) error {
+	return fmt.Errorf("%w: a child of %s is missing at or after index %d", pack.ErrDamaged, s.Arn(), index)
+}
+
+// Scan yields the matching children in input order, each valid until the next.
+// It holds no transaction between them, so it is safe on a live run, where each
+// child appears once as it stood at some moment of the scan.
+func Scan(st *store.Store, s *State, q Query) iter.Seq2[*Row, error] {
+	if q.Statuses == 0 {
+		q.Statuses = everyStatus
+	}
+	if q.Group != 0 {
+		q.Statuses &= status.Unsuccessful | status.Of(status.PendingRedrive)
+	}
+	return func(yield func(*Row, error) bool) {
+		sc := scanner{Query: q, store: st, run: s, yield: yield, inputs: pageReader{store: st, run: s.ID}, text: bytes.ToLower([]byte(q.Text))}
+		var err error
+		if q.Statuses&status.Of(status.Pending, status.Succeeded) == 0 {
+			err = sc.unfinished()
+		} else {
+			err = sc.all()
+		}
+		if err != nil {
+			yield(nil, err)
+		}
+	}
+}
+
+type scanner struct {
+	Query
+	store   *store.Store
+	run     *State
+	inputs  pageReader
+	text    []byte
+	row     Row
+	yield   func(*Row, error) bool
+	stopped bool
+}
+
+// windows yields how many children to read at a time: few at first, if the caller
+// may want only a page.
+func (sc *scanner) windows() iter.Seq[int64] {
+	return func(yield func(int64) bool) {
+		size := int64(4096)
+		if sc.Few {
+			size = 256
+		}
+		for !sc.stopped && yield(size) {
+			size = min(size*2, 4096)
+		}
+	}
+}
+
+func (sc *scanner) unfinished() error {
+	search := store.Search{From: sc.From, Statuses: sc.Statuses, Group: sc.Group}
+	if sc.Statuses.Has(status.PendingRedrive) && sc.run.Redo != nil {
+		search.Statuses |= status.Unsuccessful
+	}
+	for size := range sc.windows() {
+		search.Limit = int(size)
+		children, err := sc.store.Unfinished(sc.run.ID, search)
+		for i := 0; i < len(children) && err == nil && !sc.stopped; i++ {
+			err = sc.offer(children[i])
+		}
+		if err != nil || len(children) < search.Limit {
+			return err
+		}
+		search.From = children[len(children)-1].Index + 1
+	}
+	return nil
+}
+
+func (sc *scanner) all() error {
+	index, end := sc.From, sc.run.Total().Children
+	if sc.Statuses == status.Of(status.Pending) {
+		index = max(index, sc.run.Next)
+	}
+	for size := range sc.windows() {
+		if index >= end {
+			break
+		}
+		last := min(index|(size-1), end-1)
+		children, err := sc.store.Children(sc.run.ID, index, last, sc.MinAttempt)
+		if len(children) == 0 && index >= sc.run.Next && !sc.Statuses.Has(status.Pending) {
+			return err
+		}
+		for ; index <= last && err == nil && !sc.stopped; index++ {
+			switch {
+			case len(children) > 0 && children[0].Index < index:
+				err = fmt.Errorf("%w: child %d of %s has two outcomes", pack.ErrDamaged, children[0].Index, sc.run.Arn())
+			case len(children) > 0 && children[0].Index == index:
+				err, children = sc.offer(children[0]), children[1:]
+			case index >= sc.run.Next:
+				err = sc.offer(store.Child{Index: index})
+			case sc.MinAttempt == 0:
+				err = errMissing(sc.run, index)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (sc *scanner) offer(child store.Child) (err error) {
+	row := &sc.row
+	*row = Row{Child: child}
+	mayWait := child.Status.Unsuccessful() && sc.run.Redo != nil
+	if !sc.Statuses.Has(child.Status) && !mayWait || child.Status == status.Succeeded && child.Attempt < sc.MinAttempt {
+		return nil
+	}
+	if !sc.NoInput {
+		if row.Input, row.Items, err = sc.inputs.at(child.Index); err != nil {
+			return err
+		}
+		if len(sc.text) > 0 && !bytes.Contains(bytes.ToLower(row.Input), sc.text) {
+			return nil
+		}
+	}
+	if child.Status != status.Pending {
+		if err := sc.store.Fill(sc.run.ID, &row.Child); err != nil {
+			return err
+		}
+		if row.Head, err = interp.ReadHead(row.Record, row.Input); err != nil {
+			return err
+		}
+		if row.Status.Unsuccessful() && sc.run.waits(&row.Child, &row.Head) {
+			row.Status = status.PendingRedrive
+		}
+	}
+	if sc.Statuses.Has(row.Status) {
+		sc.stopped = !sc.yield(row, nil)
+	}
+	return nil
+}
