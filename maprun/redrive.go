@@ -112,6 +112,11 @@ type Survey struct {
 	Skipped, Expired, Full Size
 }
 
+// Stuck is the children that no redrive can run.
+func (s Survey) Stuck() Size {
+	return Size{s.Expired.Children + s.Full.Children, s.Expired.Items + s.Full.Items}
+}
+
 // Survey applies the rule to every unsuccessful child. It costs nothing for the successes.
 func (redo *Redo) Survey(st *store.Store, s *State) (survey Survey, err error) {
 	left := map[verdict]*Size{skipped: &survey.Skipped, expired: &survey.Expired, full: &survey.Full}
@@ -137,8 +142,7 @@ func (r *Run) beginRedrive() error {
 	}
 	redo.Waiting = survey.Selected
 	redo.Deferred = s.Tally.Sum(failures).Items - redo.Waiting.Sum(failures).Items
-	s.Stuck = survey.Expired
-	s.Stuck.add(survey.Full.Children, survey.Full.Items)
+	s.Stuck = survey.Stuck()
 	s.Redrives++
 	s.Redo, s.Redriven, s.Progress, s.Phase = redo, now, newThroughput(now), Reading
 	s.End, s.Error, s.Cause, s.Stopped, s.First, s.Cancelled, s.Written = 0, "", "", 0, 0, false, false

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"iter"
+	"math/bits"
 
 	"github.com/maprun/maprun/internal/interp"
 	"github.com/maprun/maprun/internal/pack"
@@ -26,7 +27,7 @@ type Query struct {
 	Group    int        // zero for all
 	Text     string     // part of the input, in any letter case
 	NoInput  bool       // leave out Input, and with it any Output that repeats it
-	Few      bool       // the caller is likely to stop early
+	Expect   int        // how many the caller is likely to want; zero for all
 	// MinAttempt leaves out the successes of earlier attempts.
 	MinAttempt int
 }
@@ -75,11 +76,11 @@ type scanner struct {
 func (sc *scanner) windows() iter.Seq[int64] {
 	return func(yield func(int64) bool) {
 		size := int64(4096)
-		if sc.Few {
-			size = 256
+		if sc.Expect > 0 {
+			size = min(1<<bits.Len(uint(sc.Expect-1)), size)
 		}
 		for !sc.stopped && yield(size) {
-			size = min(size*2, 4096)
+			size = min(size*4, 4096)
 		}
 	}
 }

@@ -31,6 +31,7 @@ type Config struct {
 	Functions   map[string]Function   `json:"functions,omitempty"`
 	Connections map[string]Connection `json:"connections,omitempty"`
 	Resources   map[string]string     `json:"resources,omitempty"` // any other Resource -> function name
+	Machines    map[string]Machine    `json:"machines,omitempty"`
 	Users       map[string]User       `json:"users,omitempty"`
 	Limits      Limits                `json:"limits,omitzero"`
 	TLS         TLS                   `json:"tls,omitzero"`
@@ -53,6 +54,15 @@ type Function struct {
 	// item. Only "maprun map" sets it, so that nothing sent to the API can
 	// reach a command line.
 	Placeholders bool `json:"placeholders,omitempty"`
+}
+
+// A Machine is a state machine that is registered by being in the config. Its
+// file is read each time it is used.
+type Machine struct {
+	Definition string   `json:"definition"` // absolute after Load
+	Express    bool     `json:"express,omitempty"`
+	Owner      string   `json:"owner,omitempty"`
+	Delegates  []string `json:"delegates,omitempty"`
 }
 
 // A Lambda names a function on AWS.

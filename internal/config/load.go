@@ -67,6 +67,10 @@ func (c *Config) anchor(dir string) {
 			c.Functions[name] = f
 		}
 	}
+	for name, m := range c.Machines {
+		m.Definition = absolute(m.Definition)
+		c.Machines[name] = m
+	}
 	if c.TLS.Cert != "" {
 		c.TLS = TLS{Cert: absolute(c.TLS.Cert), Key: absolute(c.TLS.Key)}
 	}

@@ -13,8 +13,9 @@ import (
 
 // env shows one frame to expressions. The context object is built on demand.
 type env struct {
-	x *Execution
-	f *Frame
+	x   *Execution
+	f   *Frame
+	now int64
 }
 
 // scope is valid until the next call for another frame.
@@ -25,6 +26,9 @@ func (x *Execution) scope(f *Frame, input []byte) expr.Scope {
 
 func (e *env) Variable(name string) []byte { return e.f.variable(name) }
 func (e *env) Random() uint64              { return nextRandom(&e.x.random) }
+
+// Now is the time of the turn, for JSONata's $now.
+func (e *env) Now() time.Time { return time.UnixMilli(e.now) }
 
 var contextMembers = []string{"Execution", "State", "StateMachine", "Task"}
 
@@ -90,10 +94,11 @@ type snapshot struct {
 	context []byte
 	frame   *Frame // holds only variables
 	random  uint64
+	now     int64
 }
 
 func (x *Execution) snapshot(f *Frame, input []byte) expr.Scope {
-	s := &snapshot{context: x.scope(f, input).Env.Context(""), random: nextRandom(&x.random)}
+	s := &snapshot{context: x.scope(f, input).Env.Context(""), random: nextRandom(&x.random), now: x.env.now}
 	for link := &s.frame; f != nil; f, link = f.parent, &(*link).parent {
 		*link = &Frame{variables: f.variables}
 	}
@@ -102,6 +107,8 @@ func (x *Execution) snapshot(f *Frame, input []byte) expr.Scope {
 
 func (s *snapshot) Variable(name string) []byte { return s.frame.variable(name) }
 func (s *snapshot) Random() uint64              { return nextRandom(&s.random) }
+
+func (s *snapshot) Now() time.Time { return time.UnixMilli(s.now) }
 
 func (s *snapshot) Context(member string) []byte {
 	if member == "" {

@@ -121,6 +121,7 @@ func (x *Execution) emitIteration(t *Turn, c *Frame, verb Verb) {
 
 // emit adds an event to the history, as the next of the frame's flow.
 func (x *Execution) emit(t *Turn, f *Frame, e *Event) {
+	x.env.now = t.Now // every evaluation follows an event or a call of work
 	ofExecution := e.Type.Subject == SubjectExecution
 	if !x.Setting.Express {
 		if x.HistoryFull() && !ofExecution {

@@ -23,7 +23,7 @@ func (x *Execution) advance(t *Turn, f *Frame) {
 
 // work makes one try at the frame's state.
 func (x *Execution) work(t *Turn, f *Frame) {
-	f.phase = working
+	f.phase, x.env.now = working, t.Now
 	x.touch(f)
 	x.check(t, f, x.begin(t, f))
 }
@@ -131,6 +131,7 @@ func (x *Execution) raise(f *Frame) error {
 
 // Wake tells the execution that a frame's Until has come.
 func (x *Execution) Wake(t *Turn, f *Frame) {
+	x.env.now = t.Now
 	switch {
 	case f.phase == backoff:
 		f.Until = 0

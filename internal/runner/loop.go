@@ -171,8 +171,11 @@ func (l *Loop) Kill() {
 	l.kill()
 }
 
-// Draining reports whether the loop has been told to start nothing new.
-func (l *Loop) Draining() bool { return l.draining }
+// DrainNow is Drain from the loop itself. It holds for the current turn too.
+func (l *Loop) DrainNow() {
+	l.draining = true
+	l.Drain()
+}
 
 // Fail ends the loop without another commit. What is durable stays consistent.
 func (l *Loop) Fail(err error) {

@@ -1,0 +1,106 @@
+package parent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/robfig/cron/v3"
+
+	"github.com/maprun/maprun/internal/arn"
+	"github.com/maprun/maprun/internal/store"
+)
+
+// serveInterval is how often a server looks for orphans and for changed schedules.
+const serveInterval = time.Second
+
+// Serve does a server's chores until ctx ends: it continues the executions of
+// registered machines whose process has gone, and starts machines on their
+// schedules. Several servers can share a state; each chore is done once.
+func (e *Engine) Serve(ctx context.Context) error {
+	e.serving.Store(true)
+	defer e.serving.Store(false)
+	failed := map[arn.ID]time.Time{}
+	due := map[string]time.Time{}
+	for ctx.Err() == nil {
+		e.mu.Lock()
+		draining := e.draining
+		e.mu.Unlock()
+		if !draining {
+			if err := errors.Join(e.adoptOrphans(ctx, failed), e.fireSchedules(ctx, due)); err != nil && ctx.Err() == nil {
+				e.log.Error("server chores", "error", err)
+			}
+		}
+		if e.pause(ctx, serveInterval) != nil {
+			break
+		}
+	}
+	return nil
+}
+
+// adoptOrphans leaves alone what a person started from a file or a command: they
+// may have interrupted it on purpose.
+func (e *Engine) adoptOrphans(ctx context.Context, failed map[arn.ID]time.Time) error {
+	rows, err := e.store.Unsettled(ctx)
+	for _, row := range rows {
+		if e.session(row.ID) != nil || time.Since(failed[row.ID]) < 30*time.Second {
+			continue
+		}
+		r, problem := decodeRecord(row)
+		if problem == nil && r.Registration != "" {
+			problem = e.adoptOrphan(ctx, r)
+		}
+		if delete(failed, row.ID); problem != nil && !errors.Is(problem, store.ErrOwned) {
+			failed[row.ID], err = time.Now(), errors.Join(err, fmt.Errorf("continue %s: %w", row.Name, problem))
+		}
+	}
+	return err
+}
+
+func (e *Engine) adoptOrphan(ctx context.Context, r *record) error {
+	if owned, err := e.store.OwnedElsewhere(ctx, r.Execution); owned || err != nil {
+		return err
+	}
+	_, claimed, err := e.adopt(ctx, r.ID, (*session).recover)
+	if claimed && err == nil {
+		e.log.Info("continuing an interrupted execution", "machine", r.Machine, "name", r.Name)
+	}
+	return err
+}
+
+// fireSchedules starts each machine whose time has come, as its owner. Times that
+// passed while no server was up are not made up.
+func (e *Engine) fireSchedules(ctx context.Context, due map[string]time.Time) error {
+	machines, err := e.registrations(ctx)
+	now := e.options.Now().UTC()
+	for _, m := range machines {
+		d, problem := e.compileRegistered(m, e.options.StrictAWS)
+		if problem != nil || d.Schedule == "" {
+			continue
+		}
+		schedule, _ := cron.ParseStandard(d.Schedule) // it was checked with the definition
+		key := m.Name + " " + d.Schedule
+		at, known := due[key]
+		if known && now.Before(at) {
+			continue
+		}
+		if due[key] = nextTime(schedule, now); !known || at.IsZero() {
+			continue
+		}
+		// The name is the same on every server, so only one of them starts it.
+		name := fmt.Sprintf("%.60s-%s", m.Name, at.UTC().Format("20060102T150405Z"))
+		if _, problem = e.Start(WithUser(ctx, m.Owner), StartRequest{Machine: m.Name, Name: name}); !refused(problem, CodeExecutionExists) {
+			err = errors.Join(err, problem)
+		}
+	}
+	return err
+}
+
+// nextTime counts "@every" from a fixed moment, so that all servers agree.
+func nextTime(s cron.Schedule, now time.Time) time.Time {
+	if every, ok := s.(cron.ConstantDelaySchedule); ok {
+		return now.Truncate(every.Delay).Add(every.Delay)
+	}
+	return s.Next(now)
+}
