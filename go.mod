@@ -1,6 +1,6 @@
 module github.com/maprun/maprun
 
-go 1.26.0
+go 1.26.5
 
 require (
 	dario.cat/mergo v1.0.2 // indirect
@@ -41,6 +41,7 @@ require (
 	github.com/containerd/log v0.1.0 // indirect
 	github.com/containerd/platforms v0.2.1 // indirect
 	github.com/cpuguy83/dockercfg v0.3.2 // indirect
+	github.com/d2lang/dagro v0.4.1 // indirect
 	github.com/distribution/reference v0.6.0 // indirect
 	github.com/docker/go-connections v0.8.2 // indirect
 	github.com/docker/go-units v0.5.0 // indirect
