@@ -3,7 +3,9 @@ package resource
 import (
 	"cmp"
 	"context"
+	"crypto/md5"
 	"errors"
+	"fmt"
 	"io"
 	"net/url"
 	"strconv"
@@ -32,6 +34,7 @@ var s3Actions = map[string]struct {
 	"putObject":     {(*s3Call).put, []string{"Bucket", "Key", "Body", "ContentType", "ExpectedBucketOwner"}},
 	"copyObject":    {(*s3Call).copy, []string{"Bucket", "Key", "CopySource", "ExpectedBucketOwner", "ExpectedSourceBucketOwner"}},
 	"deleteObject":  {(*s3Call).delete, []string{"Bucket", "Key", "ExpectedBucketOwner"}},
+	"listObjects":   {(*s3Call).listByMarker, []string{"Bucket", "Prefix", "Delimiter", "MaxKeys", "Marker"}},
 	"listObjectsV2": {(*s3Call).list, []string{"Bucket", "Prefix", "Delimiter", "MaxKeys", "StartAfter", "ContinuationToken"}},
 }
 
@@ -95,7 +98,36 @@ func (c *s3Call) head(ctx context.Context) (task.Result, error) {
 		return task.Result{}, err
 	}
 	info, err := c.store.Head(ctx, ref)
+	if err == nil {
+		info, err = c.withDigest(ctx, ref, info)
+	}
 	return c.describe(info, nil), err
+}
+
+// S3's ETag is a digest of the contents, which workflows compare. A folder has only a
+// shorter stand-in, so tasks work the digest out for objects that getObject could return.
+func isStandIn(etag string) bool {
+	return strings.IndexByte(etag, '-') > 0 && strings.IndexByte(etag, '-') < 2*md5.Size
+}
+
+func digested(info blob.Info, body []byte) blob.Info {
+	if isStandIn(info.ETag) {
+		info.ETag = fmt.Sprintf(`"%x"`, md5.Sum(body))
+	}
+	return info
+}
+
+func (c *s3Call) withDigest(ctx context.Context, ref blob.Ref, info blob.Info) (blob.Info, error) {
+	if !isStandIn(info.ETag) || info.Size > int64(c.task.OutputLimit()) {
+		return info, nil
+	}
+	object, err := c.store.Open(ctx, ref)
+	if err != nil {
+		return info, err
+	}
+	defer object.Close()
+	body, err := io.ReadAll(io.LimitReader(object, info.Size))
+	return digested(info, body), err
 }
 
 func (c *s3Call) get(ctx context.Context) (task.Result, error) {
@@ -120,7 +152,7 @@ func (c *s3Call) get(ctx context.Context) (task.Result, error) {
 	if !utf8.ValidString(body) {
 		return task.Failure(task.ErrorFailed, "%v is not UTF-8 text, so getObject cannot return it; read it in a function", ref), nil
 	}
-	return c.describe(object.Info(), &body), nil
+	return c.describe(digested(object.Info(), []byte(body)), &body), nil
 }
 
 // put stores Body as JSON text, as AWS does: a string keeps its quotes.
@@ -134,7 +166,7 @@ func (c *s3Call) put(ctx context.Context) (task.Result, error) {
 	return succeed(c.task, struct {
 		ETag      string
 		VersionId string `json:",omitzero"`
-	}{info.ETag, info.VersionID}), err
+	}{digested(info, c.values["Body"]).ETag, info.VersionID}), err
 }
 
 func (c *s3Call) copy(ctx context.Context) (task.Result, error) {
@@ -161,6 +193,9 @@ func (c *s3Call) copy(ctx context.Context) (task.Result, error) {
 		return task.Result{}, err
 	}
 	info, err := upload.Commit()
+	if err == nil {
+		info, err = c.withDigest(ctx, ref, info)
+	}
 	if info.Modified.IsZero() {
 		info.Modified = time.Now()
 	}
@@ -204,30 +239,55 @@ type listReply struct {
 	ContinuationToken     string         `json:",omitzero"`
 	Delimiter             string         `json:",omitzero"`
 	IsTruncated           bool
-	KeyCount              int
+	KeyCount              *int   `json:",omitzero"`
+	Marker                string `json:",omitzero"`
 	MaxKeys               int
 	Name                  string
 	NextContinuationToken string `json:",omitzero"`
+	NextMarker            string `json:",omitzero"`
 	Prefix                string
 	StartAfter            string `json:",omitzero"`
 }
 
 func (c *s3Call) list(ctx context.Context) (task.Result, error) {
+	reply, err := c.page(ctx, c.text("StartAfter"))
+	return succeed(c.task, reply), err
+}
+
+// listByMarker is the older listing, which goes on from the last key or prefix that it gave.
+func (c *s3Call) listByMarker(ctx context.Context) (task.Result, error) {
+	marker, delimiter := c.text("Marker"), c.text("Delimiter")
+	after := marker
+	if delimiter != "" && len(marker) > len(c.text("Prefix")) && strings.HasSuffix(marker, delimiter) {
+		after += string(utf8.MaxRune) // past every key under that prefix
+	}
+	reply, err := c.page(ctx, after)
+	reply.Marker, reply.StartAfter, reply.KeyCount, reply.NextContinuationToken = marker, "", nil, ""
+	if n := len(reply.Contents); reply.IsTruncated && n > 0 {
+		reply.NextMarker = reply.Contents[n-1].Key
+	}
+	if n := len(reply.CommonPrefixes); reply.IsTruncated && n > 0 {
+		reply.NextMarker = max(reply.NextMarker, reply.CommonPrefixes[n-1].Prefix)
+	}
+	return succeed(c.task, reply), err
+}
+
+func (c *s3Call) page(ctx context.Context, after string) (listReply, error) {
 	maxKeys, err := strconv.Atoi(cmp.Or(c.text("MaxKeys"), "1000"))
 	if err != nil || maxKeys < 0 {
 		c.failf("MaxKeys must be a whole number, 0 or more")
 	}
 	l := blob.Listing{Bucket: c.required("Bucket"), Prefix: c.text("Prefix"), Delimiter: c.text("Delimiter"),
-		StartAfter: c.text("StartAfter"), Token: c.text("ContinuationToken"), MaxKeys: min(max(maxKeys, 1), 1000)}
+		StartAfter: after, Token: c.text("ContinuationToken"), MaxKeys: min(max(maxKeys, 1), 1000)}
 	if c.err != nil {
-		return task.Result{}, c.err
+		return listReply{}, c.err
 	}
 	page, err := c.store.List(ctx, l)
 	if maxKeys == 0 { // it only asks whether the bucket can be listed
 		page = blob.Page{}
 	}
 	reply := listReply{ContinuationToken: l.Token, Delimiter: l.Delimiter, IsTruncated: page.Next != "",
-		KeyCount: len(page.Objects) + len(page.Prefixes), MaxKeys: maxKeys, Name: l.Bucket,
+		KeyCount: new(len(page.Objects) + len(page.Prefixes)), MaxKeys: maxKeys, Name: l.Bucket,
 		NextContinuationToken: page.Next, Prefix: l.Prefix, StartAfter: l.StartAfter}
 	for _, o := range page.Objects {
 		reply.Contents = append(reply.Contents, listedObject{o.ETag, o.Key, timestamp(o.Modified), o.Size, cmp.Or(o.StorageClass, "STANDARD")})
@@ -235,5 +295,5 @@ func (c *s3Call) list(ctx context.Context) (task.Result, error) {
 	for _, prefix := range page.Prefixes {
 		reply.CommonPrefixes = append(reply.CommonPrefixes, listedPrefix{prefix})
 	}
-	return succeed(c.task, reply), err
+	return reply, err
 }

@@ -23,11 +23,13 @@ func TestS3(t *testing.T) {
 	r := open(t, Options{Buckets: func(string) blob.Store { return blob.Folder(dir) }})
 	const s3 = prefix + "aws-sdk:s3:"
 	for _, tt := range []struct{ action, input, want string }{
-		{"putObject", `"Key":"in/a b","Body":"hi"`, `{"ETag":"\"`},
+		{"putObject", `"Key":"in/a b","Body":"hi"`, `{"ETag":"\"bb2d1cfcf588274b0cc446b1ed4c44fd\""`},
+		{"getObject", `"Key":"in/a b"`, `bb2d1cfcf588274b0cc446b1ed4c44fd`},
+		{"headObject", `"Key":"in/a b"`, `bb2d1cfcf588274b0cc446b1ed4c44fd`},
 		{"getObject", `"Key":"in/a b"`, `"Body":"\"hi\"","ContentLength":4,`},
 		{"getObject", `"Key":"empty"`, `"Body":"","ContentLength":0,`},
 		{"headObject", `"Key":"huge"`, `"bytes","ContentLength":10001,`},
-		{"copyObject", `"Key":"in/c","CopySource":"/data/in/a%20b"`, `{"CopyObjectResult":{"ETag":`},
+		{"copyObject", `"Key":"in/c","CopySource":"/data/in/a%20b"`, `{"CopyObjectResult":{"ETag":"\"bb2d1cfcf588274b0cc446b1ed4c44fd`},
 		{"getObject", `"Key":"in/c"`, `"Body":"\"hi\""`},
 		{"copyObject", `"Key":"in/c","CopySource":"data/in/c"`, `onto itself`},
 		{"copyObject", `"Key":"in/c","CopySource":"s3://data/empty"`, `CopySource must be BUCKET/KEY`},
@@ -35,6 +37,9 @@ func TestS3(t *testing.T) {
 		{"listObjectsV2", `"Prefix":"in/"`, `"IsTruncated":false,"KeyCount":2,"MaxKeys":1000,"Name":"data"`},
 		{"listObjectsV2", `"MaxKeys":0`, `{"IsTruncated":false,"KeyCount":0`},
 		{"listObjectsV2", `"MaxKeys":"many"`, `MaxKeys must be`},
+		{"listObjects", `"Marker":"empty","MaxKeys":1`, `"NextMarker":"huge"`},
+		{"listObjects", `"Marker":"huge","Delimiter":"/"`, `{"CommonPrefixes":[{"Prefix":"in/"}],"Delimiter"`},
+		{"listObjects", `"Marker":"in/","Delimiter":"/"`, `{"Delimiter":"/","IsTruncated":false,"Marker":"in/"`},
 		{"deleteObject", `"Key":"in/c"`, `{}`},
 		{"getObject", `"Key":"in/c"`, `S3.NoSuchKeyException`},
 		{"getObject", `"Key":"binary"`, `not UTF-8`},
