@@ -194,7 +194,7 @@ func (e *Engine) launch(l *launch) (Execution, error) {
 		return Execution{}, refuse(CodeInvalidInput, "the input is %d bytes, over the limit of %d; put the data in a bucket and read it with an ItemReader", len(l.input), limit)
 	}
 	if l.NonStarter = l.refusal[0] != ""; !l.NonStarter {
-		if err := e.checkTasks(l.definition, w.router, l.Registration != ""); err != nil {
+		if err := e.checkTasks(l.definition, w.router, l.Registration != ""); err != nil && !e.endsAtOnce(l, w) {
 			return Execution{}, err
 		}
 	}
@@ -224,6 +224,25 @@ func (e *Engine) launch(l *launch) (Execution, error) {
 	return started, err
 }
 
+// endsAtOnce reports whether a strict execution closes before it reaches any task. It
+// then has the outcome that it has on AWS, whatever would have served its tasks.
+func (e *Engine) endsAtOnce(l *launch, w workplace) bool {
+	if !l.Strict {
+		return false
+	}
+	x, _ := e.firstTurn(l, w)
+	return x.Status != status.Running
+}
+
+// firstTurn takes an execution as far as it goes without running anything, and records nothing.
+func (e *Engine) firstTurn(l *launch, w workplace) (*interp.Execution, []interp.Effect) {
+	setting, turn := w.setting(l.record), interp.Turn{Now: e.now()}
+	x := new(interp.Execution)
+	x.Init(&setting, -1, l.input, rand.Uint64())
+	x.Start(&turn, parameters(l.definition, l.Parameters))
+	return x, turn.Effects
+}
+
 // sameStart answers a start whose name is taken. As on AWS, repeating the start
 // of a registered machine's running execution is no error.
 func (e *Engine) sameStart(ctx context.Context, l *launch) (Execution, error) {
@@ -250,6 +269,14 @@ func (e *Engine) sameStart(ctx context.Context, l *launch) (Execution, error) {
 // Wait returns once the execution has closed and its Map Runs have too, whichever
 // process is running it. If none is, the error is ErrInterrupted.
 func (e *Engine) Wait(ctx context.Context, name string) (Execution, error) {
+	x, err := e.wait(ctx, name)
+	if errors.Is(err, store.ErrClosed) {
+		err = ErrInterrupted
+	}
+	return x, err
+}
+
+func (e *Engine) wait(ctx context.Context, name string) (Execution, error) {
 	r, err := e.resolveTop(ctx, name, "wait for")
 	if err != nil {
 		return Execution{}, err
@@ -306,16 +333,13 @@ func (e *Engine) Preview(ctx context.Context, req StartRequest, n int) ([]json.R
 	if err != nil {
 		return nil, err
 	}
-	setting, turn := w.setting(l.record), interp.Turn{Now: e.now()}
-	var x interp.Execution
-	x.Init(&setting, -1, l.input, rand.Uint64())
-	x.Start(&turn, parameters(l.definition, l.Parameters))
-	if len(turn.Effects) == 0 || turn.Effects[0].Kind != interp.RunMap {
+	x, effects := e.firstTurn(l, w)
+	if len(effects) == 0 || effects[0].Kind != interp.RunMap {
 		return nil, refuse(CodeInvalid, "%s", cmp.Or(x.Cause, "the workflow does not begin with a Distributed Map"))
 	}
 	var inputs []json.RawMessage
 	enough := errors.New("enough")
-	err = e.source(w, &l.meta).Inputs(ctx, turn.Effects[0].Plan, nil, func(input []byte, _ int64) error {
+	err = e.source(w, &l.meta).Inputs(ctx, effects[0].Plan, nil, func(input []byte, _ int64) error {
 		if inputs = append(inputs, bytes.Clone(input)); len(inputs) >= n {
 			return enough
 		}
