@@ -117,8 +117,10 @@ func (c *Client) Wait(ctx context.Context, name string) (parent.Execution, error
 		if err != nil {
 			return parent.Execution{}, err
 		}
-		if w.Execution != nil {
-			return *w.Execution, nil
+		if x := w.Execution; x != nil && x.Interrupted {
+			return *x, parent.ErrInterrupted
+		} else if x != nil {
+			return *x, nil
 		}
 	}
 }

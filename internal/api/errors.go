@@ -89,16 +89,15 @@ func inAWSWords(err error, subject string) error {
 		return err
 	}
 	f := asFailure(r)
+	if r.Code == parent.CodeInvalid { // the one error of AWS's that has a reason
+		return f
+	}
 	f.Reason = ""
 	switch r.Code {
-	case parent.CodeNoMachine:
-		f.Message = "State Machine Does Not Exist: '" + subject + "'"
-	case parent.CodeMachineExists:
-		f.Message = "State Machine Already Exists: '" + subject + "'"
+	case parent.CodeNoMachine, parent.CodeMachineExists, parent.CodeExecutionExists, parent.CodeTaskTimedOut:
+		f.Message = cmp.Or(r.Reason, r.Message)
 	case parent.CodeNoExecution:
 		f.Message = "Execution Does Not Exist: '" + subject + "'"
-	case parent.CodeNoActivity:
-		f.Message = "Activity Does Not Exist: '" + subject + "'"
 	case parent.CodeInvalidInput:
 		f.Message = "Invalid State Machine Execution Input: '" + r.Message + "'"
 	case parent.CodeNotRedrivable:

@@ -87,11 +87,6 @@ func (in startRequest) check(c *checker) {
 
 func (s *Server) startExecution(ctx context.Context, in startRequest) (executionReply, error) {
 	x, err := s.engine.Start(ctx, parent.StartRequest{Machine: in.StateMachineArn, Name: in.Name, Input: []byte(in.Input)})
-	if refused(err, parent.CodeExecutionExists) {
-		a, _ := arn.Parse(in.StateMachineArn)
-		a.Kind, a.Name = arn.KindExecution, in.Name
-		err = refuse(parent.CodeExecutionExists, "Execution Already Exists: '%s'", a)
-	}
 	return executionReply{ExecutionArn: x.ExecutionArn, StartDate: dateOf(x.StartDate)}, err
 }
 

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -91,7 +92,9 @@ func TestListExecutionsPagesNewestFirst(t *testing.T) {
 
 	all := s.list(&sfn.ListExecutionsInput{StateMachineArn: machine})
 	same(t, "the number listed", len(all), 5)
-	same(t, "newest first", slices.IsSortedFunc(all, func(a, b types.ExecutionListItem) int { return b.StartDate.Compare(*a.StartDate) }), true)
+	same(t, "newest first, by stop date where there is one", slices.IsSortedFunc(all, func(a, b types.ExecutionListItem) int {
+		return cmp.Or(b.StopDate, b.StartDate).Compare(*cmp.Or(a.StopDate, a.StartDate))
+	}), true)
 	same(t, "the number running", len(s.list(&sfn.ListExecutionsInput{StateMachineArn: machine, StatusFilter: "RUNNING"})), 4)
 	same(t, "the aborted one", *s.list(&sfn.ListExecutionsInput{StateMachineArn: machine, StatusFilter: "ABORTED"})[0].ExecutionArn, *started[1])
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"time"
 
 	"github.com/maprun/maprun/internal/rawjson"
@@ -87,6 +88,8 @@ func (s *Server) wait(ctx context.Context, name string) (waited, error) {
 		return waited{&x}, nil
 	case s.draining.Err() != nil:
 		return waited{}, parent.ErrInterrupted
+	case errors.Is(err, parent.ErrInterrupted) && x.Interrupted:
+		return waited{&x}, nil
 	case ctx.Err() != nil:
 		return waited{}, nil
 	}

@@ -191,6 +191,9 @@ func (s *site) start(machine *string, input string) *string {
 func (s *site) finish(execution *string, want types.ExecutionStatus) *sfn.DescribeExecutionOutput {
 	s.t.Helper()
 	_, err := s.server.engine.Wait(s.ctx, *execution)
+	for errors.Is(err, parent.ErrInterrupted) { // a new server has yet to take it up
+		_, err = s.server.engine.Wait(s.ctx, *execution)
+	}
 	must(s.t, err)
 	out, err := s.DescribeExecution(s.ctx, &sfn.DescribeExecutionInput{ExecutionArn: execution})
 	must(s.t, err)

@@ -32,7 +32,7 @@ type event struct {
 	PreviousEventID int64              `json:"previousEventId"`
 	Type            string             `json:"type"`
 	Timestamp       date               `json:"timestamp"`
-	Details         map[string]details `json:",inline"` // at most one, under a name that follows from the type
+	Details         map[string]details `json:",embed"` // at most one, under a name that follows from the type
 }
 
 // details has the fields of every kind of event.

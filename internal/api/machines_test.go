@@ -69,7 +69,7 @@ func TestInvalidDefinitions(t *testing.T) {
 	s := newSite(t, "", nil)
 	const broken = `{"StartAt":"A","States":{"A":{"Type":"Pass","Next":"B","Colour":1}}}`
 	_, err := s.CreateStateMachine(s.ctx, &sfn.CreateStateMachineInput{Name: new("m"), Definition: new(broken), RoleArn: new(role)})
-	wantError(t, err, "InvalidDefinition", "Invalid State Machine Definition: 'SCHEMA_VALIDATION_FAILED")
+	wantError(t, err, "InvalidDefinition", "Invalid State Machine Definition: 'MISSING_TRANSITION_TARGET: Missing 'Next' target: B at /States/A/Next, SCHEMA_VALIDATION_FAILED")
 
 	out, err := s.ValidateStateMachineDefinition(s.ctx, &sfn.ValidateStateMachineDefinitionInput{Definition: new(broken), MaxResults: 1})
 	must(t, err)

@@ -14,14 +14,6 @@ type mapRunRef struct {
 
 func (in mapRunRef) check(c *checker) { c.arn("mapRunArn", in.MapRunArn, arn.KindMapRun) }
 
-// missing reports a Map Run whose execution is gone like any other that is not there.
-func (in mapRunRef) missing(err error) error {
-	if refused(err, parent.CodeNoExecution) {
-		return &parent.Refusal{Code: parent.CodeNotFound, Message: "Resource not found: '" + in.MapRunArn + "'"}
-	}
-	return err
-}
-
 type listedMapRun struct {
 	MapRunArn       string `json:"mapRunArn"`
 	ExecutionArn    string `json:"executionArn"`
@@ -50,7 +42,7 @@ func (s *Server) describeMapRun(ctx context.Context, in mapRunRef) (describedMap
 		ToleratedFailureCount: r.ToleratedFailureCount, ToleratedFailurePercentage: r.ToleratedFailurePercentage,
 		ItemCounts: r.ItemCounts, ExecutionCounts: r.ExecutionCounts,
 		RedriveCount: r.RedriveCount, RedriveDate: dateOf(r.RedriveDate),
-	}, in.missing(err)
+	}, err
 }
 
 type listMapRunsRequest struct {
@@ -110,7 +102,7 @@ func (s *Server) updateMapRun(ctx context.Context, in updateMapRunRequest) (noth
 		Name: in.MapRunArn, MaxConcurrency: in.MaxConcurrency,
 		ToleratedFailureCount: in.ToleratedFailureCount, ToleratedFailurePercentage: in.ToleratedFailurePercentage,
 	})
-	return nothing{}, in.missing(err)
+	return nothing{}, err
 }
 
 // listChildren is ListExecutions for a Map Run. An item that never started is not an execution.
@@ -137,5 +129,5 @@ func (s *Server) listChildren(ctx context.Context, in listExecutionsRequest) (ou
 			RedriveCount: &item.RedriveCount, RedriveDate: dateOf(item.RedriveDate),
 		}
 	}
-	return out, in.missing(err)
+	return out, err
 }

@@ -45,14 +45,6 @@ func (in resourceRef) check(c *checker) {
 	c.arn("resourceArn", in.ResourceArn, arn.KindMachine, arn.KindActivity)
 }
 
-// missing gives the one error that the tag actions have for either kind of resource.
-func (in resourceRef) missing(err error) error {
-	if refused(err, parent.CodeNoMachine) || refused(err, parent.CodeNoActivity) {
-		return &parent.Refusal{Code: parent.CodeNotFound, Message: "Resource not found: '" + in.ResourceArn + "'"}
-	}
-	return err
-}
-
 type tagRequest struct {
 	resourceRef
 	Tags tags `json:"tags"`
@@ -64,7 +56,7 @@ func (in tagRequest) check(c *checker) {
 }
 
 func (s *Server) tagResource(ctx context.Context, in tagRequest) (nothing, error) {
-	return nothing{}, in.missing(s.engine.Tag(ctx, in.ResourceArn, in.Tags.asMap(), nil))
+	return nothing{}, s.engine.Tag(ctx, in.ResourceArn, in.Tags.asMap(), nil)
 }
 
 type untagRequest struct {
@@ -73,7 +65,7 @@ type untagRequest struct {
 }
 
 func (s *Server) untagResource(ctx context.Context, in untagRequest) (nothing, error) {
-	return nothing{}, in.missing(s.engine.Tag(ctx, in.ResourceArn, nil, in.TagKeys))
+	return nothing{}, s.engine.Tag(ctx, in.ResourceArn, nil, in.TagKeys)
 }
 
 type tagList struct {
@@ -85,5 +77,5 @@ func (s *Server) listTags(ctx context.Context, in resourceRef) (out tagList, err
 	for _, key := range slices.Sorted(maps.Keys(m)) {
 		out.Tags = append(out.Tags, tag{key, m[key]})
 	}
-	return out, in.missing(err)
+	return out, err
 }

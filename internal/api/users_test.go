@@ -53,7 +53,7 @@ func TestEveryActionKeepsOthersOut(t *testing.T) {
 	waiting := s.start(s.create("private-w", callback(""), ""), "{}")
 	words := strings.NewReplacer(
 		"MACHINE", *machine, "EXPRESS", *s.create("private-x", passOnly, "EXPRESS"), "EXECUTION", *execution, "WAITING", *waiting,
-		"RUN", *runs.MapRuns[0].MapRunArn, "ACTIVITY", *activity.ActivityArn, "TOKEN", *receive(s, tokens),
+		"RUN", *runs.MapRuns[0].MapRunArn, "ACTIVITY", *activity.ActivityArn, "TOKEN", *receive(s, tokens)+"A",
 		"DEFINITION", fmt.Sprintf("%q", passOnly), "ORIGINAL", fmt.Sprintf("%q", mapOver(standard)))
 
 	// A stranger may call an open action, but sees nothing of the owner's in its answer.
@@ -152,7 +152,8 @@ func TestEveryActionKeepsOthersOut(t *testing.T) {
 
 		status, code, reply := s.send(signed(keysOf("stranger"), 0))
 		taken := strings.HasPrefix(a.name, "Create") && strings.HasSuffix(code, "AlreadyExists")
-		if c.open && (status != 200 || strings.Contains(reply, "private")) || !c.open && code != parent.CodeAccessDenied && !taken {
+		guessed := strings.HasPrefix(a.name, "SendTask") && code == parent.CodeTaskTimedOut // the token is the permission
+		if c.open && (status != 200 || strings.Contains(reply, "private")) || !c.open && code != parent.CodeAccessDenied && !taken && !guessed {
 			t.Errorf("%s as a stranger gave %d %s", a.name, status, reply)
 		}
 	}
