@@ -118,7 +118,7 @@ func failure(name, cause string) (o runner.RunOutcome) {
 func (f *Fleet) newState(in *runner.Instance, id arn.ID, state *asl.State) *State {
 	now := f.Loop.Time()
 	s := &State{ID: id, Execution: f.Loop.Execution, Machine: f.Setting.Machine, Label: state.Map.Label, Name: state.Name,
-		Revision: f.Revision, Express: state.Map.Express, Phase: Reading, Started: now, Progress: newThroughput(now)}
+		Revision: f.Revision, Express: state.Map.Express, Batched: state.Map.Batcher != nil, Phase: Reading, Started: now, Progress: newThroughput(now)}
 	if in.X.Index >= 0 {
 		s.ParentRun, s.ParentIndex = in.Holder, in.X.Index
 	} else {

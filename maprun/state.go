@@ -49,6 +49,7 @@ type State struct {
 	Name        string `json:"name"` // of the Map state
 	Revision    string `json:"revision"`
 	Express     bool   `json:"express,omitempty"`
+	Batched     bool   `json:"batched,omitempty"`
 	Stdin       bool   `json:"stdin,omitempty"` // its items came from standard input
 
 	Phase     Phase         `json:"phase,omitempty"`

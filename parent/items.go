@@ -41,7 +41,7 @@ func (e *Engine) viewRun(r *record, s *maprun.State) (MapRun, error) {
 	v := MapRun{MapRunArn: s.Arn(), ExecutionArn: r.Arn(), StateMachineArn: s.MachineArn(), Status: Status(s.Status().String()),
 		StartDate: maprun.Time(s.Started), StopDate: maprun.Time(s.Stopped), MaxConcurrency: s.Limits.Concurrency,
 		ToleratedFailureCount: max(s.Limits.Tolerance.Count, 0), ToleratedFailurePercentage: max(s.Limits.Tolerance.Percent, 0),
-		RedriveCount: s.Redrives, RedriveDate: maprun.Time(s.Redriven), State: s.Name, Express: s.Express, Phase: string(s.Phase),
+		RedriveCount: s.Redrives, RedriveDate: maprun.Time(s.Redriven), State: s.Name, Express: s.Express, Batched: s.Batched, Phase: string(s.Phase),
 		BytesRead: s.BytesRead, BytesTotal: s.BytesTotal, Error: s.Error, Cause: s.Cause}
 	if s.ParentRun != 0 {
 		outer, err := maprun.Load(context.Background(), e.store, s.ParentRun)

@@ -102,6 +102,7 @@ type MapRun struct {
 
 	State   string `json:"state"` // the Map state's name
 	Express bool   `json:"express,omitempty"`
+	Batched bool   `json:"batched,omitempty"` // each child's input is {"Items": [...]}
 	// Phase is what a RUNNING run is doing: "reading", "running", "pending redrive",
 	// "stopping" or "writing results".
 	Phase      string `json:"phase,omitempty"`

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -30,9 +31,11 @@ func (a *app) starter(e engine, request parent.StartRequest) beginning {
 func (a *app) execute(ctx context.Context, e engine, begin beginning) (parent.Execution, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	var drained atomic.Bool
 	local, isLocal := e.(*parent.Engine)
 	if isLocal {
 		defer onInterrupts(func() {
+			drained.Store(true)
 			local.Drain()
 			a.say("Letting the running tasks finish. Press Ctrl-C again to stop them.")
 		}, func() {
@@ -52,10 +55,10 @@ func (a *app) execute(ctx context.Context, e engine, begin beginning) (parent.Ex
 	}
 	hide := a.showProgress(ctx, e, name)
 	x, err := e.Wait(ctx, name)
-	if err == nil && isLocal {
+	if err == nil && isLocal && local.Stats().Running > 0 {
 		// Workflows that it started without waiting would end with this process.
-		if err := local.Idle(ctx); err != nil {
-			a.say("The workflows that %s started were interrupted; maprun list shows them.", x.Name)
+		if err = local.Idle(ctx); drained.Load() {
+			a.say("Workflows that %s started may be unfinished. maprun list shows them, and maprun redrive continues one.", x.Name)
 		}
 	}
 	hide()

@@ -20,6 +20,10 @@ import (
 // glance is how many lines stand for a long list.
 const glance = 10
 
+// roomToGrow is how far "update -j" can raise a map run's processes. They start
+// on demand, so until then the Map's MaxConcurrency is what bounds them.
+const roomToGrow = 512
+
 type mapFlags struct {
 	reader                                    readerFlags
 	name, out, mode, timeout, haltAfter, rate string
@@ -101,8 +105,8 @@ func (a *app) runMap(ctx context.Context, from string, program []string, flags *
 		return err
 	}
 	if len(program) > 0 {
-		// In every mode, so that a placeholder where it cannot work is refused, not passed on as text.
-		request.Command = &parent.Command{Command: program, Mode: flags.mode, Processes: flags.concurrency, Rate: flags.rate, Placeholders: true}
+		request.Command = &parent.Command{Command: program, Mode: flags.mode, Processes: max(flags.concurrency, roomToGrow), Rate: flags.rate}
+		request.Command.Placeholders = true // in every mode, so that one that cannot work is refused, not passed on as text
 		if err := task.CheckCommand(*request.Command, flags.batch > 0); err != nil {
 			return err
 		}

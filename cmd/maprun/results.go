@@ -58,7 +58,7 @@ NAME may also be a Map Run's ARN, where an execution has several.`,
 		switch {
 		case asCSV:
 			return a.writeCSV(items)
-		case inputs && run.ItemCounts.Total != run.ExecutionCounts.Total:
+		case inputs && run.Batched:
 			return writeLines(a.stdout, items, 0, appendBatchItems)
 		case inputs:
 			return writeLines(a.stdout, items, 0, appendInput)

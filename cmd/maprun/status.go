@@ -131,7 +131,7 @@ func addMapRun(p *page, run parent.MapRun, interrupted bool) {
 	p.field("Map Run", run.State+": "+status)
 	p.field("ARN", run.MapRunArn)
 	p.field("Items", describeCounts(run.ItemCounts))
-	if run.ExecutionCounts.Total != run.ItemCounts.Total {
+	if run.Batched {
 		p.field("Batches", number(run.ExecutionCounts.Total))
 	}
 	if n := run.ItemCounts.FailuresNotRedrivable; n > 0 {

@@ -70,6 +70,9 @@ func newUpdateCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if n := request.MaxConcurrency; n != nil && (*n == 0 || *n > roomToGrow) {
+			a.say("Processes have their own limit: the config's or, for maprun map, the larger of %d and its first -j.", roomToGrow)
+		}
 		if a.json {
 			return a.printJSON(run)
 		}
