@@ -73,6 +73,7 @@ type Loop struct {
 	sealed bool
 	wake   chan struct{}
 
+	launcher  launcher
 	ctx       context.Context // of every task and job
 	kill      context.CancelFunc
 	drain     chan struct{}

@@ -23,7 +23,8 @@ type wait struct {
 	// leftRunning frees the context of a task that outlives its wait.
 	leftRunning func()
 
-	// These two belong to the task's goroutine while it runs.
+	// These belong to the task's goroutine while it runs.
+	ctx    context.Context
 	task   task.Task
 	result task.Result
 }
@@ -169,12 +170,15 @@ func (w *wait) launch() {
 		go w.call(ctx, Call{Spec: spec, Task: &w.task, ID: w.frame.Call, Resumed: w.frame.Resumed})
 		return
 	}
-	ctx, cancel := context.WithCancel(l.ctx)
-	w.cancel = cancel
-	go func() {
-		w.result = l.Tasks.Run(ctx, &w.task)
-		l.send(w)
-	}()
+	w.ctx, w.cancel = context.WithCancel(l.ctx)
+	l.launcher.add(w)
+}
+
+// run is the task itself, off the loop.
+func (w *wait) run() {
+	l := w.in.loop
+	w.result = l.Tasks.Run(w.ctx, &w.task)
+	l.send(w)
 }
 
 func (w *wait) call(ctx context.Context, c Call) {

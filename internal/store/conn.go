@@ -22,6 +22,7 @@ type conn struct {
 	db         *sqlite3.Conn
 	statements map[string]*sqlite3.Stmt
 	err        error
+	room       logRoom
 }
 
 func fileURI(path, vfs string) string {

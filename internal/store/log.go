@@ -62,21 +62,25 @@ func (c *Child) unpack(r *pack.Reader, previous int64) {
 	}
 }
 
+// logRoom is the memory that a log is read into. The writer uses the same for every fold.
+type logRoom struct {
+	log, carried []byte
+	order        []uint64
+	children     []Child
+}
+
 // readLog returns, in index order, the latest word on each child in the log with
 // an index from first to last. newest is a row that has not been written.
-func (c *conn) readLog(base, first, last int64, newest []byte) []Child {
-	var log []byte
+func (c *conn) readLog(base, first, last int64, newest []byte, room *logRoom) []Child {
+	log := room.log[:0]
 	for row := range c.rows("SELECT data FROM log WHERE key BETWEEN ? AND ?", base, base+MaxIndex) {
-		if log == nil {
-			log = make([]byte, 0, foldBytes+len(newest))
-		}
 		log = append(log, row.ColumnRawBlob(0)...)
 	}
 	log = append(log, newest...)
 
 	// Sorting plain integers, the index above the offset, is several times
 	// quicker than sorting children.
-	var order []uint64
+	order := room.order[:0]
 	var child Child
 	r := pack.Reader{Rest: log}
 	for r.More() {
@@ -87,21 +91,23 @@ func (c *conn) readLog(base, first, last int64, newest []byte) []Child {
 	}
 	c.check(r.Err)
 	slices.Sort(order)
-	children := make([]Child, 0, len(order)*2/3)
+	children := room.children[:0]
 	for i, entry := range order {
 		if i+1 == len(order) || order[i+1]>>32 != entry>>32 {
 			child.unpack(&pack.Reader{Rest: log[uint32(entry):]}, 0)
 			children = append(children, child)
 		}
 	}
+	room.log, room.order, room.children = log, order, children
 	return children
 }
 
 // fold empties the log of all but running children, and returns what is left in bytes.
 func (c *conn) fold(base int64, newest []byte) int64 {
-	children := c.readLog(base, 0, MaxIndex, newest)
+	children := c.readLog(base, 0, MaxIndex, newest, &c.room)
 	c.exec("DELETE FROM log WHERE key BETWEEN ? AND ?", base, base+MaxIndex)
-	var carried, raw, compressed []byte
+	var raw, compressed []byte
+	carried := c.room.carried[:0]
 	successes := children[:0]
 	for _, child := range children {
 		switch {
@@ -132,6 +138,9 @@ func (c *conn) fold(base int64, newest []byte) int64 {
 	}
 	if len(carried) > 0 {
 		c.exec("INSERT INTO log VALUES (?, ?)", base, carried)
+	}
+	if c.room.carried = carried; len(carried) == 0 {
+		c.room = logRoom{} // the run is quiet
 	}
 	return int64(len(carried))
 }

@@ -75,7 +75,7 @@ func scanChild(row *sqlite3.Stmt, base int64) Child {
 // last. It may leave out successes from before minAttempt.
 func (s *Store) Children(run arn.ID, first, last int64, minAttempt int) (children []Child, err error) {
 	err = s.inRun(run, func(c *conn, base int64) error {
-		logged := c.readLog(base, first, last, nil)
+		logged := c.readLog(base, first, last, nil, &logRoom{})
 		children = append(make([]Child, 0, last-first+1), logged...)
 		for row := range c.rows(childColumns+"WHERE key BETWEEN ? AND ?", base+first, base+last) {
 			if _, newer := find(logged, row.ColumnInt64(0)-base); !newer {
@@ -115,7 +115,7 @@ type Search struct {
 // Unfinished returns, in order, the first children that match.
 func (s *Store) Unfinished(run arn.ID, q Search) (children []Child, err error) {
 	err = s.inRun(run, func(c *conn, base int64) error {
-		logged := c.readLog(base, q.From, MaxIndex, nil)
+		logged := c.readLog(base, q.From, MaxIndex, nil, &logRoom{})
 		// A running child is always in the log.
 		if stored := q.Statuses & status.Unsuccessful; stored != 0 {
 			for row := range c.rows(childColumns+"WHERE key BETWEEN ? AND ? AND (1 << status) & ? AND ?4 IN (0, grp)",
