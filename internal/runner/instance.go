@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/maprun/maprun/internal/arn"
 	"github.com/maprun/maprun/internal/asl"
@@ -56,6 +57,7 @@ type Instance struct {
 	only     *wait // nearly every execution waits for one thing at a time
 	waits    map[*interp.Frame]*wait
 	deadline timer
+	delayed  time.Duration // how long its finished tasks waited for their turn
 	busy     int
 	begun    bool // its start is durable
 }
@@ -80,10 +82,29 @@ func (in *Instance) Step(step func(*interp.Turn)) {
 	l.giveBack(turn)
 	if x := &in.X; x.Status != status.Running || x.Deadline == 0 {
 		l.timers.stop(&in.deadline)
-	} else if in.deadline.place == 0 || in.deadline.at != x.Deadline {
-		l.timers.set(&in.deadline, x.Deadline, func() { in.Step(x.TimeOut) })
+	} else if in.deadline.place == 0 || in.deadline.at < x.Deadline {
+		l.timers.set(&in.deadline, x.Deadline, in.expire)
 	}
 	in.owner.Stepped()
+}
+
+// expire times the execution out. An EXPRESS child is first given back the time
+// that its tasks spent waiting for their turn.
+func (in *Instance) expire() {
+	if in.X.Index >= 0 {
+		var waiting time.Duration
+		if in.only != nil {
+			waiting = in.only.ctx.delay.Total()
+		}
+		for _, w := range in.waits {
+			waiting = max(waiting, w.ctx.delay.Total())
+		}
+		if at := in.X.Deadline + (in.delayed + waiting).Milliseconds(); at > in.loop.now {
+			in.loop.timers.set(&in.deadline, max(at, in.loop.now+1000), in.expire)
+			return
+		}
+	}
+	in.Step(in.X.TimeOut)
 }
 
 // Steps nest, since stopping an execution stops its children, so turns are pooled.

@@ -365,9 +365,12 @@ func (l *Loop) committed(b batch, err error) {
 func (l *Loop) release() error {
 	b, g := l.take()
 	g.Release = true
-	l.Counters.Commits.Add(1)
-	if err := <-l.Commit(g); l.err == nil {
-		l.err = err
+	// An execution that was never created, or has another owner, is not ours to give up.
+	if !errors.Is(l.err, store.ErrNameTaken) && !errors.Is(l.err, store.ErrBusy) && !errors.Is(l.err, store.ErrFenced) {
+		l.Counters.Commits.Add(1)
+		if err := <-l.Commit(g); l.err == nil {
+			l.err = err
+		}
 	}
 	for _, w := range l.tokens {
 		w.drop()

@@ -24,9 +24,22 @@ type wait struct {
 	leftRunning func()
 
 	// These belong to the task's goroutine while it runs.
-	ctx    context.Context
+	ctx    taskContext
 	task   task.Task
 	result task.Result
+}
+
+// A taskContext carries the task's Delay, without an allocation of its own.
+type taskContext struct {
+	context.Context
+	delay task.Delay
+}
+
+func (c *taskContext) Value(key any) any {
+	if key == (task.DelayKey{}) {
+		return &c.delay
+	}
+	return c.Context.Value(key)
 }
 
 // A longWait is the part of a wait that plain tasks do without.
@@ -170,14 +183,14 @@ func (w *wait) launch() {
 		go w.call(ctx, Call{Spec: spec, Task: &w.task, ID: w.frame.Call, Resumed: w.frame.Resumed})
 		return
 	}
-	w.ctx, w.cancel = context.WithCancel(l.ctx)
+	w.ctx.Context, w.cancel = context.WithCancel(l.ctx)
 	l.launcher.add(w)
 }
 
 // run is the task itself, off the loop.
 func (w *wait) run() {
 	l := w.in.loop
-	w.result = l.Tasks.Run(w.ctx, &w.task)
+	w.result = l.Tasks.Run(&w.ctx, &w.task)
 	l.send(w)
 }
 
@@ -200,6 +213,7 @@ func (w *wait) deliver() {
 	in, l, r := w.in, w.in.loop, &w.result
 	in.busy--
 	l.busy--
+	in.delayed += w.ctx.delay.Total()
 	switch {
 	case w.dropped:
 		if w.leftRunning != nil {

@@ -74,7 +74,7 @@ func (g *Gate) EnterAfterPause(ctx context.Context) bool {
 		}
 		// Queue again afterwards, so that the rate spreads out those who waited.
 		g.Leave()
-		if !sleep(ctx, Draining(ctx), left) {
+		if !hold(ctx, Draining(ctx), left) {
 			break
 		}
 	}
@@ -89,7 +89,7 @@ func (g *Gate) pace(ctx context.Context, drain <-chan struct{}) bool {
 	}
 	defer func() { <-g.head }()
 	turn := g.limiter.Reserve()
-	if delay := turn.Delay(); delay > 0 && !sleep(ctx, drain, delay) {
+	if delay := turn.Delay(); delay > 0 && !hold(ctx, drain, delay) {
 		turn.Cancel()
 		return false
 	}
@@ -111,6 +111,7 @@ func acquire(ctx context.Context, drain <-chan struct{}, slots chan struct{}) bo
 		return true
 	default:
 	}
+	defer Waiting(ctx)()
 	select {
 	case slots <- struct{}{}:
 		if !stopping(ctx, drain) {
@@ -121,6 +122,12 @@ func acquire(ctx context.Context, drain <-chan struct{}, slots chan struct{}) bo
 	case <-ctx.Done():
 	}
 	return false
+}
+
+// hold is sleep for a task that waits its turn.
+func hold(ctx context.Context, drain <-chan struct{}, d time.Duration) bool {
+	defer Waiting(ctx)()
+	return sleep(ctx, drain, d)
 }
 
 // sleep reports whether d passed before a cancellation or a drain.
