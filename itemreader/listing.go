@@ -14,6 +14,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/maprun/maprun/internal/blob"
 	"github.com/maprun/maprun/internal/rawjson"
 	"github.com/maprun/maprun/internal/readerconfig"
 )
@@ -85,10 +86,15 @@ func (r *reader) listObjects(bucket, prefix string) lister {
 			r.matches(strings.TrimPrefix(strings.TrimPrefix(o.Key, prefix), "/"))
 	}
 	return func(ctx context.Context, visit func(entry) error) error {
-		for listing := (Listing{Bucket: bucket, Prefix: prefix}); ; {
-			page, err := r.buckets.List(ctx, listing)
+		for page, err := range blob.Pages(ctx, r.buckets, Listing{Bucket: bucket, Prefix: prefix}) {
 			if err != nil {
 				return err
+			}
+			for _, key := range page.Skipped {
+				if wanted(Info{Key: key}) {
+					return fmt.Errorf("s3://%s/%s is not a plain file inside the bucket's folder, so it cannot be an item; "+
+						"replace it with a copy, or leave it out with %s", bucket, key, label("Glob"))
+				}
 			}
 			for _, o := range page.Objects {
 				if !wanted(o) {
@@ -98,10 +104,8 @@ func (r *reader) listObjects(bucket, prefix string) lister {
 					return err
 				}
 			}
-			if listing.Token = page.Next; page.Next == "" {
-				return nil
-			}
 		}
+		return nil
 	}
 }
 
