@@ -36,7 +36,10 @@ type mapState struct {
 	End                 bool
 }
 
-type batcher struct{ MaxItemsPerBatch int }
+type batcher struct {
+	MaxItemsPerBatch      int
+	MaxInputBytesPerBatch int `json:",omitempty"`
+}
 
 type taskState struct {
 	Type           string
@@ -66,7 +69,11 @@ func (a *app) mapDefinition(s *source, flags *mapFlags) ([]byte, error) {
 		state.ItemProcessor.ProcessorConfig.ExecutionType = "EXPRESS"
 	}
 	if flags.batch > 0 {
-		state.ItemBatcher = &batcher{flags.batch}
+		state.ItemBatcher = &batcher{MaxItemsPerBatch: flags.batch}
+		if !a.strictAWS {
+			// Otherwise AWS's 256 KiB would cut a batch short of N.
+			state.ItemBatcher.MaxInputBytesPerBatch = config.DefaultPayloadBytes
+		}
 	}
 	if flags.haltAfter != "" {
 		halt, err := a.parseHalt(flags.haltAfter)
