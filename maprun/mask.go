@@ -43,9 +43,9 @@ func mask(line string, input []byte) string {
 	var out strings.Builder
 	previous := ""
 	for line != "" {
-		end := strings.IndexFunc(line, isBreak)
-		if end < 0 {
-			end = len(line)
+		end := wordEnd(line, " \t\"'`()[]{}<>,;=")
+		if strings.Contains(line[:end], "://") {
+			end = wordEnd(line, " \t\"'`)>") // a URL takes its query with it
 		}
 		word := strings.TrimRight(line[:end], ".:!?")
 		if word == "" {
@@ -60,7 +60,12 @@ func mask(line string, input []byte) string {
 	return clip(out.String())
 }
 
-func isBreak(r rune) bool { return strings.ContainsRune(" \t\"'`()[]{}<>,;=", r) }
+func wordEnd(line, breaks string) int {
+	if i := strings.IndexAny(line, breaks); i >= 0 {
+		return i
+	}
+	return len(line)
+}
 
 func maskWord(word, previous string, input []byte) string {
 	hasDigit := strings.ContainsFunc(word, unicode.IsDigit)
