@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -72,6 +73,8 @@ func (a *app) execute(ctx context.Context, e engine, begin beginning) (parent.Ex
 	case errors.Is(err, parent.ErrInterrupted):
 		a.say("Interrupted. Finished work is kept. Continue with:\n  %s", a.command("redrive", name))
 		return x, exitError{status: exitInterrupted}
+	case !isLocal:
+		return x, exitError{exitFailed, fmt.Errorf("%w\nThe server keeps the execution. Follow it with:\n  %s", err, a.command("status", name, "--watch"))}
 	}
 	return x, exitError{exitFailed, fmt.Errorf("%w\nOnce that is repaired, continue with:\n  %s", err, a.command("redrive", name))}
 }
@@ -137,11 +140,15 @@ func outcome(x parent.Execution) error {
 
 // explainedByItems reports whether a map run's error adds nothing to its counts.
 func explainedByItems(x parent.Execution) bool {
-	return len(x.Command) > 0 && x.Error == "States.ExceedToleratedFailureThreshold"
+	return len(x.Command) > 0 && x.Error == "States.ExceedToleratedFailureThreshold" &&
+		!slices.ContainsFunc(x.MapRuns, func(run parent.MapRun) bool { return run.ItemCounts.Pending > 0 })
 }
 
 // summarizeRun adds a Map Run's counts, its commonest errors and where its results are.
 func summarizeRun(ctx context.Context, e engine, p *page, run parent.MapRun, named bool) {
+	if run.Status != parent.Succeeded && run.ItemCounts.Total == 0 {
+		return // it never got its items, and the execution's error says why
+	}
 	if named {
 		p.line("  %s: %s", run.State, describeCounts(run.ItemCounts))
 	} else {
@@ -197,7 +204,12 @@ func (a *app) advise(p *page, x parent.Execution) {
 	if x.ResumeBlocked == "" && len(x.Command) == 0 {
 		next("Carry on under an edited definition:", "resume")
 	}
-	if x.RedriveStatus == parent.Redrivable {
+	switch {
+	case x.RedriveStatus != parent.Redrivable:
+	case len(x.Command) > 0 && x.Error == "States.ItemReaderFailed":
+		p.line("No item has run. To change the source or a flag, or to pipe the input again, start a new map.")
+		next("To read the same file or bucket again once it is repaired:", "redrive")
+	default:
 		next("Run only what has not succeeded:", "redrive")
 	}
 }

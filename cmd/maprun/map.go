@@ -179,6 +179,9 @@ func (a *app) startMap(ctx context.Context, s *source, request parent.StartReque
 	if err != nil {
 		return err
 	}
+	if x.Error == "States.ItemReaderFailed" && s.assumedText && s.at.bucket != "" {
+		a.say("If %s is a prefix, end it with / to list it.", s.at.path)
+	}
 	if printResults && len(x.MapRuns) > 0 {
 		err = a.printMapResults(ctx, e, x)
 	}

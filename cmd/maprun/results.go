@@ -76,9 +76,17 @@ NAME may also be a Map Run's ARN, where an execution has several.`,
 	return cmd
 }
 
-// noteOmissions warns someone who asks for the failed items that others did not succeed either.
+// noteOmissions warns where the lines to come could be taken for more than they are.
 func (a *app) noteOmissions(run parent.MapRun, statuses []parent.Status) {
 	c := run.ItemCounts
+	switch {
+	case run.Phase == "reading":
+		a.say("The input is still being read.")
+	case run.Status == parent.Running:
+		a.say("The run has not ended, so these results may change.")
+	case c.Total == 0 && run.Error != "":
+		a.say("There are no items: %s", describeError(run.Error, run.Cause))
+	}
 	others := tallies(tally{c.TimedOut, "timed out"}, tally{c.Aborted, "aborted"}, tally{c.Pending, "pending"})
 	if others != "" && slices.Equal(statuses, []parent.Status{parent.Failed}) {
 		a.say("Left out: %s. To include them, give --status unsuccessful,pending.", others)

@@ -130,7 +130,7 @@ func addMapRun(p *page, run parent.MapRun, interrupted bool) {
 	}
 	p.field("Map Run", run.State+": "+status)
 	p.field("ARN", run.MapRunArn)
-	p.field("Items", describeCounts(run.ItemCounts))
+	p.field("Counts", describeCounts(run.ItemCounts))
 	if run.Batched {
 		p.field("Batches", number(run.ExecutionCounts.Total))
 	}

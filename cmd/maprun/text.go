@@ -40,7 +40,7 @@ func (p *page) row(cells ...string) {
 	for i, cell := range cells {
 		cells[i] = oneLine(cell)
 	}
-	fmt.Fprintln(p.columns, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
+	fmt.Fprintln(p.columns, strings.Join(cells, "\t"))
 }
 
 // field adds a labelled value, unless it is empty. The value keeps its lines.
@@ -57,7 +57,11 @@ func (p *page) writeTo(w io.Writer) error {
 	if err := p.columns.Flush(); err != nil {
 		return err
 	}
-	_, err := w.Write(p.text.Bytes())
+	var text []byte
+	for line := range bytes.Lines(p.text.Bytes()) {
+		text = append(append(text, bytes.TrimRight(line, " \n")...), '\n')
+	}
+	_, err := w.Write(text)
 	return err
 }
 
