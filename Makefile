@@ -10,7 +10,7 @@ TEST_ENV = env -u AWS_PROFILE -u AWS_DEFAULT_PROFILE -u AWS_SESSION_TOKEN -u AWS
 	AWS_EC2_METADATA_DISABLED=true AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test AWS_REGION=us-east-1 \
 	AWS_CONFIG_FILE=/dev/null AWS_SHARED_CREDENTIALS_FILE=/dev/null
 
-.PHONY: build test lint integration conformance demo
+.PHONY: bench bench-setup bench-docs build test lint integration conformance demo
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/maprun ./cmd/maprun
@@ -20,6 +20,7 @@ test:
 
 lint:
 	$(GOLANGCI_LINT) run ./...
+	cd bench/peers && $(GOLANGCI_LINT) run ./...
 
 # Needs a Docker engine (or .ci/with-docker), and SeaweedFS's weed on PATH.
 integration:
@@ -35,3 +36,22 @@ demo: build
 	CGO_ENABLED=0 $(GO) build -o bin/demo/price ./examples/demo
 	cp examples/demo/*.csv bin/demo
 	@cd bin/demo && PATH="$(CURDIR)/bin:$$PATH" sh ../../examples/demo/run.sh
+
+# See docs/performance.md. ONLY names suites or rows, separated by commas.
+ONLY ?= targets
+ROUNDS ?= 1
+RESULTS ?= bin/bench.json
+PEERS_DIR ?= $(HOME)/.cache/maprun-peers
+bench: build
+	CGO_ENABLED=0 $(GO) build -o bin/bench ./bench
+	@PEERS_DIR='$(abspath $(PEERS_DIR))' bin/bench -only '$(ONLY)' -rounds '$(ROUNDS)' -results '$(RESULTS)'
+
+bench-setup:
+	PEERS_DIR='$(abspath $(PEERS_DIR))' bench/peers/setup
+
+bench-docs:
+	CGO_ENABLED=0 $(GO) run ./bench -results '$(RESULTS)' docs
+
+.PHONY: dist
+dist:
+	GO=$(GO) .ci/dist $(VERSION)
