@@ -48,9 +48,9 @@ func main() { os.Exit(run()) }
 
 func run() int {
 	if os.Getenv("GOGC") == "" {
-		// The live heap is a few megabytes at any size of job, so the default
-		// would collect hundreds of times a second.
-		debug.SetGCPercent(300)
+		// The live heap is small at any size of job, so the default collects too
+		// often. Any higher, and large items would cost too much memory.
+		debug.SetGCPercent(200)
 	}
 	// A reader that goes away must not kill a job. Ignoring the signal would
 	// pass that on to the user's commands.
