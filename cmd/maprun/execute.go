@@ -14,8 +14,9 @@ import (
 	"github.com/maprun/maprun/parent"
 )
 
-// A beginning starts, redrives or resumes an execution, and returns its name.
-type beginning func(context.Context) (name string, err error)
+// A beginning starts, redrives or resumes an execution, and returns its ARN.
+// Its name would not do, since other machines' executions can share it.
+type beginning func(context.Context) (executionArn string, err error)
 
 func (a *app) starter(e engine, request parent.StartRequest) beginning {
 	return func(ctx context.Context) (string, error) {
@@ -23,7 +24,7 @@ func (a *app) starter(e engine, request parent.StartRequest) beginning {
 		if err == nil {
 			a.say("Started %s", x.Name)
 		}
-		return x.Name, err
+		return x.ExecutionArn, err
 	}
 }
 
@@ -47,15 +48,16 @@ func (a *app) execute(ctx context.Context, e engine, begin beginning) (parent.Ex
 		defer onInterrupts(cancel)()
 	}
 
-	name, err := begin(ctx)
+	executionArn, err := begin(ctx)
 	if err != nil {
 		if ctx.Err() != nil {
 			err = parent.ErrInterrupted
 		}
 		return parent.Execution{}, err
 	}
-	hide := a.showProgress(ctx, e, name)
-	x, err := e.Wait(ctx, name)
+	name := executionName(executionArn)
+	hide := a.showProgress(ctx, e, executionArn)
+	x, err := e.Wait(ctx, executionArn)
 	if err == nil && isLocal && local.Stats().Running > 0 {
 		// Workflows that it started without waiting would end with this process.
 		if err = local.Idle(ctx); drained.Load() {

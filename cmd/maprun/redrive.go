@@ -117,7 +117,7 @@ func (a *app) reopen(ctx context.Context, e engine, dryRun bool, ask func(contex
 		if err == nil {
 			_ = describePlan(plan, false).writeTo(a.stderr) // advice is no reason to fail a job
 		}
-		return executionName(plan.ExecutionArn), err
+		return plan.ExecutionArn, err
 	})
 	if err != nil {
 		return err

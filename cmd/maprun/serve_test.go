@@ -14,6 +14,7 @@ functions:
   work: {command: [sh, -c, 'sh work.sh "$(cat)"']}
 machines:
   each: {definition: each.yaml}
+  quick: {definition: quick.yaml, express: true}
 `
 
 const servedDefinition = `
@@ -34,6 +35,7 @@ States:
 func (j job) serve(flags ...string) (server *process, at string) {
 	j.write("maprun.yaml", servedConfig)
 	j.write("each.yaml", servedDefinition)
+	j.write("quick.yaml", "{StartAt: P, States: {P: {Type: Pass, End: true}}}")
 	server = j.prepare(append([]string{"serve", "--listen", "127.0.0.1:0"}, flags...)...).start()
 	j.Cleanup(func() { server.status() })
 	server.says("users=0")
@@ -85,6 +87,8 @@ func TestCommandsGoToAServer(t *testing.T) {
 	for _, verb := range []string{"status", "history", "verify", "delete"} {
 		j.run(0, verb, "r", at)
 	}
+
+	j.run(0, "run", "quick", "--name", "r", at)
 
 	j.run(2, "map", "items.txt", at, "--", "cat").says("never takes a command")
 	j.run(2, "run", "each.yaml", at).says("no local file")
