@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -54,10 +55,11 @@ func TestAWSCLIRedrivesAMapRun(t *testing.T) {
 		}
 	}
 
-	w.env = append(w.env, "AWS_ACCESS_KEY_ID=ann", "AWS_SECRET_ACCESS_KEY=ann-secret", "AWS_PAGER=", "HOME="+w.dir)
+	w.env = append(w.env, "AWS_ACCESS_KEY_ID=ann", "AWS_SECRET_ACCESS_KEY=ann-secret", "AWS_DEFAULT_REGION=us-east-1", "AWS_PAGER=", "HOME="+w.dir)
 	try := func(args ...string) (string, error) {
 		cmd := exec.CommandContext(t.Context(), "aws", append([]string{"--endpoint-url", listening.URL, "--output", "text", "stepfunctions"}, args...)...)
-		cmd.Env = append(os.Environ(), w.env...)
+		// The AWS CLI would take an empty AWS_PROFILE for a profile's name.
+		cmd.Env = slices.DeleteFunc(append(os.Environ(), w.env...), func(v string) bool { return strings.Contains(v, "_PROFILE=") })
 		out, err := cmd.CombinedOutput()
 		return strings.Join(strings.Fields(string(out)), " "), err
 	}

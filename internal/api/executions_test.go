@@ -125,6 +125,18 @@ func TestHistoryHasAWSsDetails(t *testing.T) {
 	same(t, "without data, the output", events[0].ExecutionSucceededEventDetails.Output, nil)
 }
 
+func TestLargePayloadsShortenHistoryPages(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "", nil)
+	execution := s.start(s.create("m", passOnly, ""), `"`+strings.Repeat("a", maxPageBytes/2)+`"`)
+	s.finish(execution, "SUCCEEDED")
+	for reverse, want := range map[bool]string{false: "2 3", true: "2 2"} {
+		page, err := s.server.history(s.ctx, parent.HistoryRequest{Name: *execution, Reverse: reverse})
+		must(t, err)
+		same(t, "the page's length and the next event", fmt.Sprint(len(page.Events), page.Next), want)
+	}
+}
+
 func TestRedriveOfAMapRun(t *testing.T) {
 	t.Parallel()
 	for _, childType := range []string{standard, express} {

@@ -22,7 +22,7 @@ func (s *Server) extraActions() []action {
 		{"Wait", quiet, byName(s.wait)},
 		{"Describe", quiet, byName(e.Describe)},
 		{"List", quiet, ofMaprun(e.List)},
-		{"History", quiet, ofMaprun(e.History)},
+		{"History", quiet, ofMaprun(s.history)},
 		{"Redrive", logged, ofMaprun(e.Redrive)},
 		{"Resume", logged, ofMaprun(e.Resume)},
 		{"Stop", logged, ofMaprun(e.Stop)},

@@ -117,7 +117,7 @@ func (s *site) open() {
 		Functions: s.functions, Logger: log,
 	})
 	must(s.t, err)
-	pages := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, "a page") })
+	pages := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "a page") })
 	server, err := New(engine, Options{Logger: log, Pages: pages})
 	must(s.t, err)
 	listener, url, err := server.Listen("127.0.0.1:0")

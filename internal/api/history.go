@@ -69,13 +69,28 @@ type truncation struct {
 // whole goes with every payload, since none is ever cut.
 var whole = &truncation{}
 
+// maxPageBytes bounds a page's payloads. The state holds a payload once, but a reply repeats it in every event.
+const maxPageBytes = 8 << 20
+
+func (s *Server) history(ctx context.Context, r parent.HistoryRequest) (parent.HistoryPage, error) {
+	page, err := s.engine.History(ctx, r)
+	size := 0
+	for i := range page.Events {
+		if size > maxPageBytes {
+			return parent.HistoryPage{Events: page.Events[:i], Next: page.Events[i].ID}, err
+		}
+		size += len(page.Events[i].Data)
+	}
+	return page, err
+}
+
 func (s *Server) getHistory(ctx context.Context, in historyRequest) (out history, err error) {
 	query := fmt.Sprint("history ", in.ExecutionArn, in.ReverseOrder)
 	from, err := in.position(query)
 	if err != nil {
 		return out, err
 	}
-	page, err := s.engine.History(ctx, parent.HistoryRequest{Name: in.ExecutionArn, Reverse: in.ReverseOrder, Limit: in.limit(), From: from})
+	page, err := s.history(ctx, parent.HistoryRequest{Name: in.ExecutionArn, Reverse: in.ReverseOrder, Limit: in.limit(), From: from})
 	out = history{make([]event, len(page.Events)), tokenAt(query, page.Next)}
 	for i := range page.Events {
 		e := &page.Events[i]

@@ -2,7 +2,6 @@ package api
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -92,7 +91,7 @@ func TestADefinitionReachesOnlyWhatTheConfigAllows(t *testing.T) {
 		if r.URL.Path == "/away" {
 			http.Redirect(w, r, forbidden.URL, http.StatusFound)
 		} else if r.Header.Get("Authorization") == "Bearer hush-hush" {
-			io.WriteString(w, "welcome")
+			fmt.Fprint(w, "welcome")
 		}
 	}))
 	defer allowed.Close()

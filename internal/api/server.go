@@ -12,7 +12,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"mime"
 	"net"
@@ -167,7 +166,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.URL.Path == "/healthz" && s.draining.Err() != nil:
 		http.Error(w, "stopping", http.StatusServiceUnavailable)
 	case r.URL.Path == "/healthz":
-		io.WriteString(w, "ok\n")
+		fmt.Fprintln(w, "ok")
 	case r.URL.Path == "/metrics":
 		s.serveMetrics(w, r)
 	case s.options.Pages != nil:
@@ -299,5 +298,5 @@ func writeBody(w http.ResponseWriter, status int, body []byte) {
 	w.Header()["Content-Type"] = contentTypeHeader
 	w.Header()["Content-Length"] = []string{strconv.Itoa(len(body))}
 	w.WriteHeader(status)
-	w.Write(body)
+	_, _ = w.Write(body) // the caller has gone
 }
