@@ -27,7 +27,7 @@ linters:
             - {pkg: github.com/maprun/maprun/internal/interp, desc: go through parent}
             - {pkg: github.com/maprun/maprun/internal/store, desc: go through parent}
         below-parent:
-          files: ["$all", "!$test", "!**/cmd/**", "!**/internal/api/**", "!**/internal/console/**", "!**/examples/**"]
+          files: ["$all", "!$test", "!**/cmd/**", "!**/internal/api/**", "!**/internal/console/**", "!**/examples/**", "!**/queue/**", "!**/bench/**"]
           deny:
             - {pkg: github.com/maprun/maprun/parent, desc: parent is above this package}
         below-maprun:

@@ -47,8 +47,8 @@ func (e *Engine) describe(ctx context.Context, t target) (d Execution, err error
 	if t.Command != nil {
 		d.Command = t.Command.Command
 	}
-	if e.options.Queue != nil && d.Status == Running {
-		d.Workers = e.options.Queue.Workers()
+	if err := e.addWorkers(ctx, &d, t.record); err != nil {
+		return d, err
 	}
 	runs, err := e.ownRuns(t)
 	d.MapRuns = make([]MapRun, len(runs))

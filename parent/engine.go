@@ -43,12 +43,6 @@ func TaskFrom(ctx context.Context) *Task { return task.FromContext(ctx) }
 // Message returns a cause as a person reads it, with a function's errorMessage unwrapped.
 func Message(cause string) string { return task.Message(cause) }
 
-// A Queue takes function calls to workers on other machines.
-type Queue interface {
-	task.Runner
-	Workers() []Worker
-}
-
 // Options configure an Engine. The zero value keeps its state in .maprun, and
 // reaches S3 by the usual AWS variables.
 type Options struct {
@@ -81,6 +75,7 @@ type Engine struct {
 	here    origin // where executions started now will say they ran
 	config  *config.Config
 	log     *slog.Logger
+	roster  string // the name of its roster, if it has a Queue
 
 	sites       siteCache
 	definitions definitionCache
@@ -132,6 +127,11 @@ func Open(ctx context.Context, o Options) (*Engine, error) {
 	}
 	if err != nil {
 		return nil, err
+	}
+	if o.Queue != nil {
+		if err := e.openRoster(ctx); err != nil {
+			return nil, errors.Join(err, e.store.Close())
+		}
 	}
 	return e, nil
 }
@@ -221,6 +221,7 @@ func (e *Engine) Close() error {
 			s.loop.Kill()
 		}
 		e.background.Wait()
+		e.closeRoster()
 		e.sites.close()
 	})
 	return e.store.Close()

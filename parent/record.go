@@ -34,6 +34,7 @@ type meta struct {
 	Origin  origin   `json:"origin"`
 	File    string   `json:"file,omitempty"`
 	Command *Command `json:"command,omitempty"`
+	Roster  string   `json:"roster,omitempty"` // of its latest owner, if that sent tasks to workers
 
 	Caller     *caller `json:"caller,omitempty"`
 	NonStarter bool    `json:"nonStarter,omitempty"` // it was not allowed to begin

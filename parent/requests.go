@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 
 	"github.com/maprun/maprun/internal/config"
+	"github.com/maprun/maprun/internal/task"
 	"github.com/maprun/maprun/maprun"
 )
 
@@ -20,7 +21,7 @@ type Command = config.Function
 // CommandResource is the Resource by which a definition calls its Command.
 const CommandResource = "arn:aws:lambda:us-east-1:123456789012:function:" + commandFunction
 
-const commandFunction = "map-command"
+const commandFunction = task.CommandFunction
 
 // A StartRequest names what to run: a Definition, a File or a registered Machine.
 type StartRequest struct {

@@ -16,6 +16,7 @@ import (
 	"github.com/maprun/maprun/internal/runner"
 	"github.com/maprun/maprun/internal/status"
 	"github.com/maprun/maprun/internal/store"
+	"github.com/maprun/maprun/internal/task"
 	"github.com/maprun/maprun/maprun"
 )
 
@@ -77,6 +78,8 @@ type session struct {
 	loop   *runner.Loop
 	top    runner.Instance
 
+	command string // the digest of its command, if it has one
+
 	create        *store.Creation
 	newDefinition bool
 	unsaved       bool
@@ -89,6 +92,9 @@ type session struct {
 
 func (e *Engine) newSession(r *record, w workplace, input []byte) *session {
 	s := &session{workplace: w, engine: e, record: r, counted: r.Status, done: make(chan struct{})}
+	if r.Roster = e.roster; r.Command != nil {
+		s.command = task.Digest(r.Command.Command)
+	}
 	s.loop = runner.New(runner.Options{Store: e.store, Execution: r.ID, Epoch: r.Epoch, Name: r.shortName(), User: r.RunUser,
 		Now: e.options.Now, Tasks: w.router, Host: s, Counters: &e.counters, Finished: s.finished})
 	s.Fleet = maprun.Fleet{Source: e.source(w, &r.meta), Loop: s.loop, Setting: w.setting(r), Revision: w.definition.revision,
@@ -243,8 +249,12 @@ func (e *Engine) claim(ctx context.Context, r *record, w workplace, first func(*
 	// A dying owner may have committed once more since r was read.
 	moved := row.Status != r.Status || row.Ordered != r.Ordered
 	r.Execution = row
+	waitErr, lastRoster := e.outwaitWorkers(ctx, r), r.Roster
 	s := e.newSession(r, w, input)
 	return s, s.run(func() error {
+		if waitErr != nil {
+			return waitErr
+		}
 		if moved {
 			return store.ErrOwned
 		}
@@ -253,6 +263,12 @@ func (e *Engine) claim(ctx context.Context, r *record, w workplace, first func(*
 		}
 		if err := first(s); err != nil {
 			return err
+		}
+		if lastRoster != r.Roster {
+			s.Stepped()
+			if r.Roster == "" && s.top.X.Status == status.Running {
+				e.options.Notice(r.shortName() + " last ran on workers. Without --queue or --queue-listen its tasks run on this machine.")
+			}
 		}
 		return s.Sweep(func(revision string) (*asl.Machine, error) {
 			d, err := e.storedDefinition(r, revision)

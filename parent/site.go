@@ -15,7 +15,7 @@ import (
 	"github.com/maprun/maprun/internal/resource"
 )
 
-const defaultConfig = "maprun.yaml"
+const defaultConfig = config.DefaultFile
 
 // An origin is where an execution was started, so that a redrive needs no flags.
 // It never holds a secret.

@@ -59,6 +59,8 @@ type Execution struct {
 	MapRuns []MapRun        `json:"mapRuns"`           // its own, oldest first
 	Command []string        `json:"command,omitempty"` // of a "maprun map" run
 	Workers []Worker        `json:"workers,omitempty"`
+	// Unserved counts, by function, the tasks that wait with no worker to serve them.
+	Unserved map[string]int `json:"unserved,omitempty"`
 
 	CallerArn string `json:"callerArn,omitempty"` // the execution whose task started this one
 	RootArn   string `json:"rootArn,omitempty"`   // the top of its chain; for a Map Run's child, its top-level execution's
@@ -80,6 +82,7 @@ type Attempt struct {
 type Worker struct {
 	Name      string   `json:"name"`
 	Functions []string `json:"functions"`
+	Command   string   `json:"commandDigest,omitempty"` // of the command with which it serves "maprun map"
 	Slots     int      `json:"slots"`
 	Busy      int      `json:"busy"`
 }

@@ -49,6 +49,9 @@ func (a *app) options() parent.Options {
 
 // openEngine opens an engine in this process. The caller closes it.
 func (a *app) openEngine(ctx context.Context, o parent.Options) (*parent.Engine, error) {
+	if err := a.queue.attach(ctx, &o); err != nil {
+		return nil, err
+	}
 	return parent.Open(ctx, o)
 }
 

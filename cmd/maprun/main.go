@@ -41,7 +41,8 @@ type app struct {
 	server                           string
 	strictAWS, json                  bool
 
-	root *cobra.Command
+	queue queueFlags
+	root  *cobra.Command
 }
 
 func main() { os.Exit(run()) }
@@ -101,12 +102,13 @@ refused and nothing ran, 130 interrupted.`,
 	root.PersistentPreRunE = a.checkRemote
 	flags.BoolVar(&a.json, "json", false, "print JSON")
 
-	addGroup(root, "Run:", newMapCommand(a), newRunCommand(a), newRedriveCommand(a), newResumeCommand(a))
+	addGroup(root, "Run:", a.withQueue(newMapCommand(a)), a.withQueue(newRunCommand(a)),
+		a.withQueue(newRedriveCommand(a)), a.withQueue(newResumeCommand(a)))
 	addGroup(root, "Look:", newStatusCommand(a), newListCommand(a), newFailuresCommand(a),
 		newResultsCommand(a), newShowCommand(a), newHistoryCommand(a))
 	addGroup(root, "Steer:", newStopCommand(a), newUpdateCommand(a), newDeleteCommand(a), newShareCommand(a))
 	addGroup(root, "Check:", newValidateCommand(a), newVerifyCommand(a))
-	addGroup(root, "Serve:", newServeCommand(a))
+	addGroup(root, "Serve:", a.withQueue(newServeCommand(a)), newWorkerCommand(a))
 	root.AddCommand(newVersionCommand(a))
 	return root
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -104,6 +106,10 @@ func (a *app) printStatus(x parent.Execution) error {
 	}
 	for _, w := range x.Workers {
 		p.field("Worker", fmt.Sprintf("%s: %d of %d slots busy, serving %s", w.Name, w.Busy, w.Slots, strings.Join(w.Functions, ", ")))
+	}
+	for _, function := range slices.Sorted(maps.Keys(x.Unserved)) {
+		p.field("Waiting", fmt.Sprintf("%s for %s, which no worker serves; start one with maprun worker",
+			plural(int64(x.Unserved[function]), "task", "tasks"), function))
 	}
 	if older := len(x.MapRuns) - glance; older > 0 {
 		p.field("Map Runs", fmt.Sprintf("the last %d of %d; --json has them all", glance, len(x.MapRuns)))

@@ -171,6 +171,9 @@ func (a *app) command(verb, name string, more ...string) string {
 	if a.server != "" {
 		more = append(more, "--server", a.server)
 	}
+	if verb == "redrive" || verb == "resume" {
+		more = append(more, a.queue.words()...)
+	}
 	if strings.HasPrefix(name, "-") {
 		return "maprun " + verb + " " + shellWords(append(more, "--", name)...)
 	}

@@ -19,6 +19,7 @@ const (
 
 // What applies where the config is silent.
 const (
+	DefaultFile          = "maprun.yaml"
 	DefaultProcesses     = 64
 	DefaultPayloadBytes  = 16 << 20
 	DefaultRedriveWindow = 14 * 24 * time.Hour

@@ -184,7 +184,7 @@ func (r *Router) checkFunction(nameOrARN string) error {
 	switch owner := r.owner(name); {
 	case owner.lambdas[name] != nil:
 		return nil
-	case r.options.Remote != nil:
+	case owner.isRemote(name):
 		return nil // only the workers know what they have
 	case owner.local.Has(name):
 		return owner.local.Check(name)
@@ -227,10 +227,16 @@ func (r *Router) Run(ctx context.Context, t *task.Task) task.Result {
 	return task.Failure(errorRuntime, "%v", r.Check(t.Resource, ""))
 }
 
+// isRemote reports whether workers serve a function that r owns. Their command
+// takes placeholders, so only a run that has a command of its own may call it.
+func (r *Router) isRemote(function string) bool {
+	return r.options.Remote != nil && (function != task.CommandFunction || r.only == function)
+}
+
 // call runs the command or the Go function that t.Function names.
 func (r *Router) call(ctx context.Context, t *task.Task) task.Result {
 	owner := r.owner(t.Function)
-	if r.options.Remote == nil {
+	if !owner.isRemote(t.Function) {
 		return owner.local.Run(ctx, t)
 	}
 	if gate := owner.rates[t.Function]; gate != nil {

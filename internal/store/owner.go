@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/gofrs/flock"
 )
@@ -110,4 +111,13 @@ func (s *Store) Claim(ctx context.Context, e *Execution, single bool) (*Executio
 		return nil, err
 	}
 	return s.Execution(ctx, e.ID)
+}
+
+// LeaseEnds returns when this process's tasks must have ended, unless it renews
+// its lease first. It is zero where there is no lease.
+func (s *Store) LeaseEnds() time.Time {
+	if s.bucket == nil {
+		return time.Time{}
+	}
+	return s.bucket.leases.Ends()
 }

@@ -4,8 +4,20 @@ package task
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
 	"time"
 )
+
+// CommandFunction is the function that stands for the command of a "maprun map" run.
+const CommandFunction = "map-command"
+
+// Digest tells commands apart without showing them, as they may hold secrets.
+func Digest(command []string) string {
+	sum := sha256.Sum256([]byte(strings.Join(command, "\x00")))
+	return hex.EncodeToString(sum[:4])
+}
 
 // A Task is one attempt at one state's work. It is plain data, so it can travel.
 type Task struct {

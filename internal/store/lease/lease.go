@@ -187,6 +187,16 @@ func (k *Keeper) Mine(name string) bool {
 	return k.current != nil && k.current.Name == name && k.current.check() == nil
 }
 
+// Ends returns when this process's lease lapses unless it is renewed, or zero if it holds none.
+func (k *Keeper) Ends() time.Time {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.current == nil || k.current.check() != nil {
+		return time.Time{}
+	}
+	return k.current.deadline
+}
+
 // Close gives up the lease, so that a successor need not wait for it.
 func (k *Keeper) Close() {
 	k.mu.Lock()

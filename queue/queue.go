@@ -1,0 +1,92 @@
+// Package queue runs an engine's function calls on other machines, through NATS
+// JetStream. Give the Queue from Open to parent.Options, and call Work on each
+// machine that is to serve it.
+package queue
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"runtime"
+
+	"github.com/maprun/maprun/internal/cluster"
+	"github.com/maprun/maprun/internal/config"
+	"github.com/maprun/maprun/internal/task"
+	"github.com/maprun/maprun/parent"
+)
+
+// Access says where NATS is and how to sign in to it.
+type Access = cluster.Access
+
+// Options configure an engine's end. Give either a URL or Listen.
+type Options = cluster.QueueOptions
+
+// A Queue is a parent.Queue. Close it after the engine.
+type Queue struct{ *cluster.Queue }
+
+var _ parent.Queue = (*Queue)(nil)
+
+// Open connects to NATS, or starts it in this process. Workers may come before or after.
+func Open(ctx context.Context, o Options) (*Queue, error) {
+	q, err := cluster.Open(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	return &Queue{q}, nil
+}
+
+// Workers returns the workers that are there now.
+func (q *Queue) Workers() []parent.Worker {
+	var workers []parent.Worker
+	for _, m := range q.Members() {
+		workers = append(workers, parent.Worker(m))
+	}
+	return workers
+}
+
+// A Worker says what to serve, and for which queue.
+type Worker struct {
+	Access
+	Functions map[string]parent.Func
+	Config    string          // a config file, whose commands are served too
+	Command   *parent.Command // serves "maprun map" runs
+
+	// Slots is how many tasks run at once, over all functions. The default is the CPU count.
+	Slots int
+	// Label is what status calls it. The default is the host's name and the process id.
+	Label string
+	// Once Drain is closed, running tasks finish and Work returns.
+	Drain <-chan struct{}
+}
+
+// Work serves every engine on the queue, waiting for NATS whenever it is not
+// there. When ctx is cancelled it ends its tasks, which go to other workers, and
+// returns nil. An error means that it ran nothing.
+func Work(ctx context.Context, w Worker) error {
+	o := cluster.WorkerOptions{Access: w.Access, Slots: cmp.Or(w.Slots, runtime.GOMAXPROCS(0)), Label: w.Label}
+	cfg := &config.Config{}
+	if w.Config != "" {
+		var err error
+		if cfg, err = config.Load(w.Config); err != nil {
+			return err
+		}
+	}
+	functions := map[string]config.Function{}
+	for name, f := range cfg.Functions {
+		f.Processes = cmp.Or(f.Processes, o.Slots)
+		functions[name] = f
+	}
+	if w.Command != nil {
+		if len(w.Command.Command) == 0 {
+			return errors.New("the worker's Command is empty")
+		}
+		command := *w.Command
+		command.Processes = cmp.Or(command.Processes, o.Slots)
+		command.Dir = cmp.Or(command.Dir, ".")
+		functions[task.CommandFunction], o.Command = command, task.Digest(command.Command)
+	}
+	cfg.Functions = functions
+	o.Functions = task.NewFunctions(task.Options{Config: cfg, Funcs: w.Functions, Notice: w.Notice})
+	defer o.Functions.Close()
+	return cluster.Work(task.WithDrain(ctx, w.Drain), o)
+}
