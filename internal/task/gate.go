@@ -8,13 +8,13 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// A Gate makes tasks wait their turn, first come first served: for one of a
-// number of slots, and then for the rate. In that order, slots that come free
-// together cannot let a burst through.
+// A Gate makes tasks wait their turn: for one of a number of slots, and then for
+// the rate. In that order, slots that come free together cannot let a burst
+// through. Executions that have tasks waiting are served in rotation.
 type Gate struct {
-	slots   chan struct{} // nil for no limit
+	slots   *turns        // nil for no limit
 	limiter *rate.Limiter // nil for no limit
-	head    chan struct{} // held by the one task that waits on the clock
+	head    *turns        // held by the one task that waits on the clock
 
 	mu    sync.Mutex
 	pause time.Time
@@ -22,9 +22,9 @@ type Gate struct {
 
 // NewGate returns a Gate with these limits, where zero is none.
 func NewGate(slots int, perSecond float64) *Gate {
-	g := &Gate{head: make(chan struct{}, 1)}
+	g := &Gate{head: newTurns(1)}
 	if slots > 0 {
-		g.slots = make(chan struct{}, slots)
+		g.slots = newTurns(slots)
 	}
 	if perSecond > 0 {
 		// Timers are too coarse to space out more than a hundred starts a second.
@@ -37,7 +37,7 @@ func NewGate(slots int, perSecond float64) *Gate {
 // ctx is cancelled or drained first.
 func (g *Gate) Enter(ctx context.Context) bool {
 	drain := Draining(ctx)
-	if stopping(ctx, drain) || (g.slots != nil && !acquire(ctx, drain, g.slots)) {
+	if stopping(ctx, drain) || (g.slots != nil && !g.slots.acquire(ctx, drain)) {
 		return false
 	}
 	if g.limiter != nil && !g.pace(ctx, drain) {
@@ -50,7 +50,7 @@ func (g *Gate) Enter(ctx context.Context) bool {
 // Leave ends a turn.
 func (g *Gate) Leave() {
 	if g.slots != nil {
-		<-g.slots
+		g.slots.release()
 	}
 }
 
@@ -84,10 +84,10 @@ func (g *Gate) EnterAfterPause(ctx context.Context) bool {
 // pace waits for the rate. Only the head of the queue holds a reservation, so
 // a stopped run leaves no debt for the next.
 func (g *Gate) pace(ctx context.Context, drain <-chan struct{}) bool {
-	if !acquire(ctx, drain, g.head) {
+	if !g.head.acquire(ctx, drain) {
 		return false
 	}
-	defer func() { <-g.head }()
+	defer g.head.release()
 	turn := g.limiter.Reserve()
 	if delay := turn.Delay(); delay > 0 && !hold(ctx, drain, delay) {
 		turn.Cancel()
@@ -103,25 +103,6 @@ func stopping(ctx context.Context, drain <-chan struct{}) bool {
 	default:
 		return ctx.Err() != nil
 	}
-}
-
-func acquire(ctx context.Context, drain <-chan struct{}, slots chan struct{}) bool {
-	select {
-	case slots <- struct{}{}:
-		return true
-	default:
-	}
-	defer Waiting(ctx)()
-	select {
-	case slots <- struct{}{}:
-		if !stopping(ctx, drain) {
-			return true
-		}
-		<-slots
-	case <-drain:
-	case <-ctx.Done():
-	}
-	return false
 }
 
 // hold is sleep for a task that waits its turn.
