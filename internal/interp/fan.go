@@ -160,10 +160,7 @@ func (x *Execution) fill(t *Turn, f *Frame, fan *fan) error {
 // succeed ends a Parallel or Map state. Its last two events have the same predecessor.
 func (x *Execution) succeed(t *Turn, f *Frame, result []byte) error {
 	previous := f.last
-	// Strict mode follows the conformance recordings, which have no ParallelStateSucceeded.
-	if !x.Setting.Strict || f.State.Type != asl.Parallel {
-		x.emitState(t, f, Succeeded)
-	}
+	x.emitState(t, f, Succeeded)
 	f.last = previous
 	if f.State.DiscardsResult() {
 		result = []byte("[]")
