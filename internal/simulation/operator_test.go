@@ -1,0 +1,355 @@
+package simulation
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/maprun/maprun/parent"
+)
+
+func (w *world) sound() (sound bool) {
+	w.locked(func() { sound = !w.broken })
+	return sound
+}
+
+func (w *world) play() {
+	for i, r := range w.rounds {
+		if w.sound() {
+			w.playRound(i, r)
+		}
+	}
+	if w.sound() {
+		w.finish()
+	}
+}
+
+func (w *world) playRound(number int, r round) {
+	tripped, over := make(chan struct{}), false
+	w.locked(func() {
+		w.note("round %d: %+v", number, r)
+		w.round, w.countdown = number, r.after
+		strike := func() {
+			if !over {
+				w.strike(r)
+				close(tripped)
+			}
+		}
+		if w.trip = strike; r.delay > 0 {
+			w.trip = func() { time.AfterFunc(r.delay, func() { w.locked(strike) }) }
+		}
+	})
+	defer w.locked(func() { over = true })
+	p := w.process(r.seat)
+	if p == nil {
+		return
+	}
+	if w.act(p, r); p.isDead() {
+		return
+	}
+	ended := make(chan bool, 1)
+	w.background.Go(func() { ended <- w.wait(p) })
+	dice := w.roll("round")
+	for looks, pause := 0, 60*time.Millisecond; ; looks, pause = looks+1, pause*4 {
+		select {
+		case <-ended:
+			return
+		case <-time.After(latency(dice, min(pause, time.Hour))):
+			if looker := w.anyProcess(dice.IntN(2)); looker != nil {
+				w.look(looker, false)
+			}
+		case <-tripped:
+			if tripped = nil; w.interfere(p, r) && r.hasty {
+				return
+			}
+		}
+	}
+}
+
+// anyProcess returns a live process, and starts none.
+func (w *world) anyProcess(seat int) *process {
+	for _, p := range []*process{w.seats[seat], w.seats[1-seat]} {
+		if p != nil && !p.isDead() {
+			return p
+		}
+	}
+	return nil
+}
+
+func (w *world) wait(p *process) bool {
+	return p.call("wait", func(ctx context.Context) error {
+		_, err := p.Wait(ctx, jobName)
+		return err
+	})
+}
+
+// strike does what needs no process, at the very instant. The world is locked.
+func (w *world) strike(r round) {
+	w.note("mishap: %s", r.mishap)
+	w.counts[string(r.mishap)]++
+	m, dice := w.machines[r.seat], w.dice("mishap")
+	switch r.mishap {
+	case powerCut:
+		w.crash(m, pick(dice, 1, 1, 0.5, 0.1))
+		if w.inBucket && dice.IntN(2) == 0 { // and it never comes back
+			for _, f := range m.files {
+				f.data = nil
+			}
+		}
+	case kill:
+		w.crash(m, 0)
+	case diskFull:
+		m.fullUntil = time.Now().Add(latency(dice, 200*time.Millisecond))
+	case partition:
+		if p := w.seats[r.seat]; p != nil {
+			p.cutOffUntil = time.Now().Add(latency(dice, pick(dice, time.Second, 20*time.Second)))
+		}
+	}
+}
+
+// interfere does what takes a call. It reports whether the execution may now be taken up again.
+func (w *world) interfere(p *process, r round) bool {
+	dice := w.roll("interfere")
+	switch r.mishap {
+	case drain:
+		p.Drain()
+		p.call("idle", p.Idle)
+		w.retire(p)
+	case closeDown:
+		w.retire(p)
+	case stop, stopChild, updateRuns:
+		if p = w.process(pick(dice, r.seat, r.seat, 1-r.seat)); p == nil {
+			return false
+		}
+		if r.mishap == stop {
+			return w.stop(p)
+		}
+		e, _ := w.look(p, false)
+		for _, run := range e.MapRuns {
+			if r.mishap == updateRuns {
+				w.update(p, run, 1+dice.IntN(4))
+			} else {
+				w.stopChild(p, run)
+			}
+		}
+		return false
+	}
+	return r.mishap != nothing
+}
+
+func (w *world) stop(p *process) bool {
+	var e parent.Execution
+	stopped := p.call("stop", func(ctx context.Context) (err error) {
+		e, err = p.Stop(ctx, parent.StopRequest{Name: jobName})
+		return err
+	})
+	w.locked(func() {
+		if w.workers.stopped = stopped; stopped && e.Status == parent.Running {
+			w.violation("the execution is running after a stop")
+		}
+	})
+	return stopped
+}
+
+func (w *world) update(p *process, run parent.MapRun, limit int) {
+	s := w.model.maps[run.State]
+	w.locked(func() { w.workers.limits[s] = max(w.workers.limits[s], limit) })
+	p.call("update", func(ctx context.Context) error {
+		_, err := p.Update(ctx, parent.UpdateRequest{Name: run.MapRunArn, MaxConcurrency: new(int64(limit))})
+		return err
+	})
+}
+
+func (w *world) stopChild(p *process, run parent.MapRun) {
+	p.call("stop a child", func(ctx context.Context) error {
+		page, err := p.Items(ctx, parent.ItemsRequest{Name: run.MapRunArn, Statuses: []parent.Status{parent.Running}, Limit: 1})
+		if len(page.Items) > 0 {
+			_, err = p.Stop(ctx, parent.StopRequest{Name: page.Items[0].ExecutionArn})
+		}
+		return err
+	})
+}
+
+// act starts the execution if it is not there, and otherwise does the round's action.
+func (w *world) act(p *process, r round) {
+	e, _ := w.look(p, false)
+	w.locked(func() { w.workers.stopped, w.workers.chosen = false, nil })
+	if !w.seen.exists {
+		w.seen.exists = p.call("start", func(ctx context.Context) error {
+			input, _ := json.Marshal(firstDatum)
+			_, err := p.Start(ctx, parent.StartRequest{Name: jobName, Definition: w.definition(0), Input: input, First: w.first})
+			return err
+		})
+		return
+	}
+	req, dice := parent.RedriveRequest{Name: jobName}, w.roll("act")
+	switch {
+	case r.action == resume:
+		w.locked(func() { w.seen.revision = 1 })
+		w.reopen(p, resume, func(ctx context.Context) (parent.Plan, error) {
+			return p.Resume(ctx, parent.ResumeRequest{Name: jobName, Definition: string(w.definition(1))})
+		})
+		return
+	case r.action == twins:
+		w.redriveTwice(p, w.process(1-r.seat), e)
+		return
+	case r.action == tolerated || e.Status == parent.Succeeded:
+		if req.Tolerated = true; w.dryRun(p, req) {
+			w.locked(w.workers.rewind)
+			if w.redrive(p, tolerated, req) {
+				return
+			}
+		}
+	case r.action == subset && len(e.MapRuns) > 0:
+		run := pick(dice, e.MapRuns...)
+		first := dice.Int64N(run.ExecutionCounts.Total/2 + 1)
+		req.MapRunArn, req.Items = run.MapRunArn, []parent.Range{{First: first, Last: first + dice.Int64N(4)}}
+		if dice.IntN(3) == 0 {
+			req.Errors = []string{errBroken, errFlaky}
+		}
+		if w.redrive(p, subset, req) {
+			if !slices.ContainsFunc(e.MapRuns, func(run parent.MapRun) bool { return run.Status == parent.Running }) {
+				w.locked(func() { w.workers.chosen = &choice{runID(run.MapRunArn), req.Items[0]} })
+			}
+			return
+		}
+	}
+	w.redrive(p, redrive, parent.RedriveRequest{Name: jobName})
+}
+
+func (w *world) dryRun(p *process, req parent.RedriveRequest) bool {
+	req.DryRun = true
+	return p.call("dry run", func(ctx context.Context) error {
+		_, err := p.Redrive(ctx, req)
+		return err
+	})
+}
+
+func (w *world) redrive(p *process, what action, req parent.RedriveRequest) bool {
+	return w.reopen(p, what, func(ctx context.Context) (parent.Plan, error) { return p.Redrive(ctx, req) })
+}
+
+func (w *world) reopen(p *process, what action, f func(context.Context) (parent.Plan, error)) bool {
+	var plan parent.Plan
+	ok := p.call(string(what), func(ctx context.Context) (err error) {
+		plan, err = f(ctx)
+		return err
+	})
+	w.locked(func() {
+		if ok && plan.Kind == "continue" {
+			w.counts["continue"]++
+		} else if ok {
+			w.counts[string(what)]++
+			w.seen.attempts++
+		}
+	})
+	return ok
+}
+
+func (w *world) redriveTwice(a, b *process, before parent.Execution) {
+	var both sync.WaitGroup
+	var won [2]bool
+	for i, p := range []*process{a, b} {
+		if p != nil {
+			both.Go(func() { won[i] = w.redrive(p, twins, parent.RedriveRequest{Name: jobName}) })
+		}
+	}
+	both.Wait()
+	// In a bucket one of them may be so slow to read that it comes second.
+	if won[0] && won[1] && before.Status != parent.Running && !w.inBucket {
+		w.locked(func() { w.violation("promise 6: two simultaneous redrives both happened") })
+	}
+}
+
+// finish ends all faults. The execution must then succeed, with the output that the model gives.
+func (w *world) finish() {
+	var quiet time.Time
+	w.locked(func() {
+		w.note("calm")
+		w.calm, w.countdown = true, 0
+		for _, p := range w.processes {
+			quiet = slices.MaxFunc([]time.Time{quiet, p.cutOffUntil, p.machine.fullUntil}, time.Time.Compare)
+		}
+	})
+	time.Sleep(time.Until(quiet) + 50*time.Millisecond)
+	for _, p := range w.seats {
+		hurt := false
+		if w.locked(func() { hurt = p != nil && !p.hurtAt.IsZero() }); hurt {
+			w.retire(p)
+		}
+	}
+	p := w.process(0)
+	if p == nil {
+		return
+	}
+	e := w.settle(p)
+	if !w.seen.exists {
+		w.act(p, round{})
+		e = w.settle(p)
+	}
+	// What was under way, or half done, may still end badly. One more attempt must not.
+	if e.Status == parent.Running {
+		w.act(p, round{action: redrive})
+		e = w.settle(p)
+	}
+	if e.Status != parent.Succeeded && w.seen.revision == 0 && w.timeout == 0 {
+		w.act(p, round{action: redrive})
+		if e = w.settle(p); e.Status != parent.Succeeded && !w.hasBugs() {
+			w.locked(func() {
+				w.violation("no progress: a redrive with nothing wrong ended %s: %s %s", e.Status, e.Error, e.Cause)
+			})
+		}
+	}
+	if e.Status != parent.Succeeded && w.sound() {
+		w.act(p, round{action: resume})
+		e = w.settle(p)
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if e.Status != parent.Succeeded {
+		w.violation("no progress: a resume with nothing wrong ended %s: %s %s", e.Status, e.Error, e.Cause)
+	}
+	w.checkOutput("the execution", e.Output, w.model.output)
+	for _, v := range w.model.visits {
+		if !v.optional && w.workers.answered[v] == nil {
+			w.violation("promise 4: the execution succeeded, but %s never ran", v.place)
+		}
+	}
+	for j := range w.workers.running {
+		if !j.process.dead {
+			w.violation("the execution has closed, but %s is still running", j.visit.place)
+		}
+	}
+}
+
+func (w *world) hasBugs() (found bool) {
+	w.locked(func() {
+		for _, v := range w.model.visits {
+			found = found || w.outcome(nil, v, 0).Error == errBug
+		}
+	})
+	return found
+}
+
+// settle waits until no process is running the execution, and checks all of it.
+func (w *world) settle(p *process) parent.Execution {
+	w.wait(p)
+	e, ok := w.look(p, false)
+	if !ok {
+		return e
+	}
+	if e.Status != parent.Running { // or else a callback can come at any time
+		w.lookAtRuns(p, e.MapRuns, true)
+	}
+	var report parent.Report
+	verified := p.call("verify", func(ctx context.Context) (err error) {
+		report, err = p.Verify(ctx, jobName)
+		return err
+	})
+	if e.Status != parent.Running && !verified || len(report.Problems) > 0 {
+		w.locked(func() { w.violation("verify: %q", report.Problems) })
+	}
+	return e
+}

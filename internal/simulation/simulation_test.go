@@ -1,0 +1,92 @@
+// Package simulation runs the real engine, through package parent, on a simulated
+// clock, disk, bucket and task transport, and checks the promises in
+// docs/guarantees.md against a model of each random definition.
+//
+// A seed fixes the definition, the operator's actions, each task's fate, each delay
+// and each fault. To see one seed's trace:
+//
+//	go test ./internal/simulation -run Seeds -first 1234 -seeds 1 -v -trace-seeds
+package simulation
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"runtime/pprof"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/maprun/maprun/internal/pack"
+)
+
+var (
+	firstSeed = flag.Uint64("first", 1, "the first seed")
+	seedCount = flag.Uint64("seeds", 200, "how many seeds to run")
+	showTrace = flag.Bool("trace-seeds", false, "print the trace of a seed that passes too")
+)
+
+func TestMain(m *testing.M) {
+	home, err := os.MkdirTemp("", "maprun-simulation-")
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(home)
+	for _, name := range []string{"HOME", "XDG_CACHE_HOME", "LocalAppData"} {
+		os.Setenv(name, home) // where state in a bucket keeps its cache
+	}
+	os.Setenv("GODEBUG", "tracebacklabels=1") // so that a panic names its seed
+	// The compressor makes its channels on first use, and they must belong to no one simulation.
+	if _, err := pack.Expand(pack.Compress(nil, make([]byte, 1000))); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
+
+// simulate plays a scenario, and returns how often each thing happened in it.
+func simulate(t *testing.T, s *scenario) (counts map[string]int) {
+	pprof.Do(context.Background(), pprof.Labels("seed", fmt.Sprint(s.seed)), func(context.Context) {
+		synctest.Test(t, func(t *testing.T) {
+			w := newWorld(t, s)
+			story := func() string {
+				return fmt.Sprintf("seed %d, state in a bucket: %v\n%s\n%s", s.seed, s.inBucket, s.definition(0), strings.Join(w.trace, "\n"))
+			}
+			watchdog := time.AfterFunc(12*patience, func() { w.locked(func() { panic("no progress: " + story()) }) })
+			defer watchdog.Stop()
+			w.play()
+			w.end()
+			if counts = w.counts; t.Failed() || *showTrace {
+				t.Log(story())
+			}
+		})
+	})
+	return counts
+}
+
+func TestSeeds(t *testing.T) {
+	var mu sync.Mutex
+	total := map[string]int{}
+	t.Cleanup(func() {
+		summary := fmt.Sprintf("%d seeds from %d:", *seedCount, *firstSeed)
+		for _, what := range slices.Sorted(maps.Keys(total)) {
+			summary += fmt.Sprintf("\n%9d %s", total[what], what)
+		}
+		fmt.Println(summary)
+	})
+	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			counts := simulate(t, newScenario(seed))
+			mu.Lock()
+			defer mu.Unlock()
+			for what, n := range counts {
+				total[what] += n
+			}
+		})
+	}
+}
