@@ -1,0 +1,188 @@
+//go:build linux
+
+package main
+
+import "strings"
+
+// The suites.
+const (
+	targets = "targets"
+	scaling = "scaling"
+	extras  = "extras"
+)
+
+var suites = []string{targets, scaling, extras}
+
+// A probe is one timed phase of a job of size n.
+type probe struct {
+	job   string
+	n     int
+	phase string
+}
+
+func whole(job string, n int) probe { return probe{job, n, run} }
+
+// A figure is what a row reads from a timing.
+type figure struct {
+	unit string
+	of   func(timing) float64
+}
+
+var (
+	rate     = figure{"/s", func(t timing) float64 { return t.Units / t.Seconds }}
+	seconds  = figure{" s", func(t timing) float64 { return t.Seconds }}
+	millis   = figure{" ms", func(t timing) float64 { return t.Seconds * 1e3 }}
+	perUnit  = figure{" µs", func(t timing) float64 { return t.Seconds * 1e6 / t.Units }}
+	cpu      = figure{" µs", func(t timing) float64 { return t.CPUSeconds * 1e6 / t.Units }}
+	memory   = figure{" MiB", func(t timing) float64 { return t.PeakMiB }}
+	disk     = figure{" bytes", func(t timing) float64 { return t.DiskBytes / t.Units }}
+	requests = figure{"", func(t timing) float64 { return t.Requests * 1e6 / t.Units }}
+)
+
+// A row is one line of a table. Its bounds apply to the ratio of ours to
+// theirs or, if there is no theirs, to the figure itself.
+type row struct {
+	suite, name, label string
+	figure             figure
+	ours               probe
+	versus
+	bounds
+}
+
+type versus struct {
+	peer   string
+	theirs probe
+}
+
+type bounds struct{ least, most float64 }
+
+func atLeast(x float64) bounds { return bounds{least: x} }
+func atMost(x float64) bounds  { return bounds{most: x} }
+
+func (r row) answersTo(name string) bool {
+	return name == r.suite || name == r.name || strings.HasPrefix(r.name, name+"-")
+}
+
+const (
+	queueItems   = 200_000
+	processItems = 2_000
+	million      = 1_000_000
+)
+
+var (
+	river    = versus{"River", whole("river", queueItems)}
+	firstRun = versus{"First run", whole("triage", million)}
+	oneMil   = versus{"1,000,000 items", whole("standard", million)}
+	alone    versus
+	open     bounds
+)
+
+// rows are in running order, which keeps each beside its peer.
+var rows = []row{
+	{targets, "standard", "STANDARD children, one Go no-op task", rate, whole("standard", queueItems), river, atLeast(5)},
+	{targets, "express", "EXPRESS children, one Go no-op task", rate, whole("express", queueItems), river, atLeast(12)},
+	{targets, "lines", "`map --mode lines -j 64 -- cat`", rate, whole("lines", queueItems), river, atLeast(3)},
+	{targets, "minio", "The same, from a CSV in MinIO and back", rate, whole("minio", queueItems), river, atLeast(2)},
+	{targets, "bucket-rate", "STANDARD children, state in MinIO", rate, whole("bucket", queueItems), river, atLeast(2)},
+	{targets, "nats", "STANDARD children, through NATS to two workers", rate, whole("nats", queueItems), river, atLeast(2)},
+	{targets, "process-xargs", "`map`, a process per item", rate, whole("process", processItems), versus{"xargs", whole("xargs", processItems)}, atLeast(0.9)},
+	{targets, "process-parallel", "`map`, a process per item", rate, whole("process", processItems), versus{"GNU parallel", whole("parallel", processItems)}, atLeast(5)},
+	{targets, "ten", "A ten-item job", millis, whole("process", 10), versus{"GNU parallel", whole("parallel", 10)}, atMost(0.5)},
+	{targets, "api", "Small executions through the API", rate, whole("api", 10_000), versus{"DBOS", whole("dbos", 10_000)}, atLeast(5)},
+	{targets, "wait", "100,000 waits of a second, 10,000 at once", seconds, whole("wait", 100_000), alone, atMost(11)},
+	{targets, "memory", "Memory at 1,000,000 items", memory, whole("standard", million), alone, atMost(150)},
+	{targets, "disk", "State on disk per STANDARD item", disk, whole("standard", million), alone, atMost(200)},
+	{targets, "triage-failures", "`failures`: 1,000 among 1,000,000 items", millis, probe{"triage", million, "failures"}, firstRun, atMost(0.05)},
+	{targets, "triage-redrive", "`redrive` of those 1,000", millis, probe{"triage", million, "redrive"}, firstRun, atMost(0.05)},
+	{targets, "bucket-open", "Opening 1,000,000 items on an empty machine", seconds, probe{"bucket-counted", million, "open"}, versus{"Running them", whole("bucket-counted", million)}, atMost(1)},
+	{targets, "bucket-requests", "Bucket requests per 1,000,000 items", requests, whole("bucket-counted", million), alone, open},
+	{targets, "bucket-latency", "State in MinIO, 50 ms added to each request", rate, whole("bucket-slow", queueItems), alone, open},
+	{targets, "read-csv", "Reading CSV into items", rate, probe{"read", 10, "CSV/maprun"}, versus{"`encoding/csv`", probe{"read", 10, "CSV/plain"}}, atLeast(2)},
+	{targets, "read-jsonl", "Reading JSONL into items", rate, probe{"read", 10, "JSONL/maprun"}, versus{"`encoding/json`", probe{"read", 10, "JSONL/plain"}}, atLeast(2)},
+
+	tenfold("plain", "One task, for comparison", "standard", 10_000, run),
+	tenfold("five-states", "Five-state children", "five-states", 10_000, run),
+	tenfold("payload-1k", "1 KiB payloads", "payload-1k", 5_000, run),
+	tenfold("payload-100k", "100 KiB payloads", "payload-100k", 100, run),
+	tenfold("payload-5m", "5 MiB payloads", "payload-5m", 3, run),
+	tenfold("selector", "ItemSelector", "selector", 10_000, run),
+	tenfold("jsonata", "JSONata", "jsonata", 10_000, run),
+	tenfold("batches", "Batches of 100", "batches", 50_000, run),
+	tenfold("all-fail", "Every item fails", "all-fail", 10_000, run),
+	tenfold("serial", "MaxConcurrency 1", "serial", 300, run),
+	tenfold("inline", "An inline Map", "inline", 1_000, run),
+	tenfold("loop", "A Choice loop, per lap", "loop", 600, run),
+	tenfold("lambda", "Mode `lambda`", "lambda", 3_000, run),
+	tenfold("http", "`http:invoke`", "http", 3_000, run),
+	tenfold("activity", "Activities, 64 workers", "activity", 3_000, run),
+	tenfold("look-results", "`results`, per item", "look", 50_000, "results"),
+	tenfold("look-status", "`status`, per call", "look", 50_000, "status"),
+	tenfold("look-pages", "Every page of 1,000, per item", "look", 50_000, "pages"),
+	tenfold("look-failed", "Pages of the failed 1%, per item listed", "look", 50_000, "failed"),
+	tenfold("crowd", "100 executions at once, per item", "crowd", 10_000, run),
+	tenfold("beside", "A ten-item run beside a big one, per run", "beside", 2_000, "small"),
+
+	{extras, "restate", "STANDARD children", rate, whole("standard", 10_000), versus{"Restate", whole("restate", 10_000)}, open},
+	{extras, "temporal-activity", "STANDARD children", rate, whole("standard", 2_000), versus{"Temporal, activities", whole("temporal-activity", 2_000)}, open},
+	{extras, "temporal-child", "STANDARD children", rate, whole("standard", 2_000), versus{"Temporal, child workflows", whole("temporal-child", 2_000)}, open},
+	{extras, "huge-memory", "Memory at 10,000,000 items", memory, whole("standard", 10*million), oneMil, atMost(1.25)},
+	{extras, "huge-rate", "Rate at 10,000,000 items", rate, whole("standard", 10*million), oneMil, atLeast(0.8)},
+	largeFile("csv", "CSV"),
+	largeFile("jsonl", "JSONL"),
+	largeFile("json", "JSON"),
+	largeFile("text", "text"),
+	largeFile("parquet", "Parquet"),
+}
+
+// tenfold compares a job with itself at a tenth of the size.
+func tenfold(name, label, job string, small int, phase string) row {
+	return row{scaling, name, label, perUnit, probe{job, 10 * small, phase}, versus{theirs: probe{job, small, phase}}, open}
+}
+
+func largeFile(format, title string) row {
+	return row{extras, "large-" + format, "Memory to read 2 GB of " + title, memory, probe{"read-large", 2000, "LargeFile/" + format}, alone, atMost(200)}
+}
+
+// jobs do the work, at size t.n. Each checks its own results, off the clock.
+var jobs = map[string]func(t *trial) error{
+	"standard":     mapJob{}.measure,
+	"express":      mapJob{express: true}.measure,
+	"wait":         waiting.measure,
+	"triage":       triage,
+	"lines":        mapLines,
+	"process":      mapProcesses,
+	"minio":        mapMinIO,
+	"api":          smallExecutions,
+	"read":         readers,
+	"read-large":   largeFiles,
+	"five-states":  fiveStates.measure,
+	"payload-1k":   payloads(1 << 10).measure,
+	"payload-100k": payloads(100 << 10).measure,
+	"payload-5m":   payloads(5 << 20).measure,
+	"selector":     selector.measure,
+	"jsonata":      jsonata.measure,
+	"batches":      batches.measure,
+	"all-fail":     allFail.measure,
+	"serial":       mapJob{fields: `"MaxConcurrency":1,`}.measure,
+	"inline":       inlineMap,
+	"loop":         choiceLoop,
+	"lambda":       lambdaMode,
+	"http":         httpInvoke,
+	"activity":     activities,
+	"look":         look,
+	"crowd":        crowd,
+	"beside":       beside,
+
+	"nats":           throughNATS,
+	"bucket":         stateInBucket,
+	"bucket-counted": stateCounted,
+	"bucket-slow":    stateFarAway,
+
+	"xargs":             xargs,
+	"parallel":          gnuParallel,
+	"river":             peer("river"),
+	"dbos":              peer("dbos"),
+	"restate":           peer("restate"),
+	"temporal-activity": peer("temporal-activity"),
+	"temporal-child":    peer("temporal-child"),
+}
