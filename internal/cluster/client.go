@@ -138,6 +138,11 @@ func (w *worker) reviewClients(now time.Time) (notices []string) {
 		}
 		return gone
 	})
+	if w.used && len(w.clients) == 0 {
+		// A redrive may follow, and must run the code as it is by then.
+		w.used = false
+		w.jobs.Go(w.Functions.Refresh)
+	}
 	return notices
 }
 

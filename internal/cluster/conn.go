@@ -15,8 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-// Lease is the default lease, and the longest. A worker's share of it must end
-// before the lease on state in a bucket can pass to another engine.
+// Lease is the default lease, and the longest: how long a silent worker keeps its tasks.
 const Lease = 12 * time.Second
 
 const (

@@ -53,7 +53,7 @@ type job struct {
 }
 
 func (w *worker) accept(c *client, number int64, t task.Task, now time.Time) {
-	c.number, c.served = number, now
+	c.number, c.served, w.used = number, now, true
 	f := w.byName[t.Function]
 	switch {
 	case c.withdrawn[number]:

@@ -65,6 +65,9 @@ func (q *Queue) receive(data []byte) {
 			q.setRoom(p, readRoom(r))
 		}
 	})
+	if len(m.data) > 0 && p.room.mailbox == "" {
+		p.spoke = time.Time{} // a worker that is leaving waits for the acknowledgement
+	}
 	if q.touch(p); m.last {
 		q.drop(p)
 	}

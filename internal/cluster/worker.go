@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -46,6 +47,7 @@ type worker struct {
 	farewells []message
 	mailbox   string
 	running   int
+	used      bool // it has had a call since it was last without an engine
 	leaving   bool
 	lingering bool
 }
@@ -111,7 +113,7 @@ func (w *worker) connect(ctx context.Context) (err error) {
 
 // keepMailbox opens a mailbox, and another whenever that one is in doubt.
 func (w *worker) keepMailbox(ctx context.Context) {
-	for failing := time.Now(); ctx.Err() == nil; {
+	for failing, told := time.Now(), false; ctx.Err() == nil; {
 		box, err := w.conn.openMailbox(ctx, w.receive, w.doubt.ring)
 		if err != nil {
 			w.setMailbox("")
@@ -129,7 +131,11 @@ func (w *worker) keepMailbox(ctx context.Context) {
 			}
 			continue
 		}
-		w.setMailbox(box.id)
+		if w.setMailbox(box.id); !told {
+			told = true
+			w.conn.notice(fmt.Sprintf("Worker %s is serving %s, %d at once, for the queue at %s.",
+				w.Label, strings.Join(w.Functions.Names(), ", "), w.Slots, w.where()))
+		}
 		w.conn.send(message{subject: w.conn.arrivals()})
 		select {
 		case <-ctx.Done():

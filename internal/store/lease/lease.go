@@ -191,7 +191,7 @@ func (k *Keeper) Mine(name string) bool {
 func (k *Keeper) Ends() time.Time {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.current == nil || k.current.check() != nil {
+	if k.current == nil || k.current.holders == 0 {
 		return time.Time{}
 	}
 	return k.current.deadline
