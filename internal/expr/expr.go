@@ -23,6 +23,7 @@ type Scope struct {
 	Result      []byte // $states.result, or nil
 	ErrorOutput []byte // $states.errorOutput, or nil
 	Env         Env
+	Memory      *Memory // optional
 }
 
 // A Value is a compiled path, template, intrinsic call or JSONata expression.

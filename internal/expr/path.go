@@ -103,6 +103,9 @@ func (p *Path) find(s Scope) ([]byte, error) {
 
 func (p *Path) search(s Scope) ([]byte, error) {
 	value, steps := p.start(s)
+	if s.Memory != nil && (p.root == rootVariable || p.root == rootContext && p.contextMember() == "Execution") {
+		value, steps = s.Memory.descend(value, steps)
+	}
 	if p.definite {
 		return descend(value, steps), nil
 	}

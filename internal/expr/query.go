@@ -98,6 +98,9 @@ func parseQuery(text, location string, allow Allow) (Value, error) {
 
 func (q *query) Eval(s Scope) ([]byte, error) {
 	data := jsonata.Data{Input: s.Input, Result: s.Result, ErrorOutput: s.ErrorOutput, Env: s.Env}
+	if s.Memory != nil {
+		data.Opened = &s.Memory.opened
+	}
 	if env, ok := s.Env.(*itemEnv); ok {
 		data.Cache = &env.cache
 	}

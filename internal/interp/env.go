@@ -2,6 +2,7 @@ package interp
 
 import (
 	"iter"
+	"slices"
 	"strconv"
 	"time"
 
@@ -16,12 +17,21 @@ type env struct {
 	x   *Execution
 	f   *Frame
 	now int64
+
+	memory    expr.Memory
+	execution *executionContext // kept only where the input is large
+}
+
+// An executionContext is the context's Execution member, as of one redrive.
+type executionContext struct {
+	json     []byte
+	redrives int
 }
 
 // scope is valid until the next call for another frame.
 func (x *Execution) scope(f *Frame, input []byte) expr.Scope {
 	x.env.f = f
-	return expr.Scope{Input: input, Env: &x.env}
+	return expr.Scope{Input: input, Env: &x.env, Memory: &x.env.memory}
 }
 
 func (e *env) Variable(name string) []byte { return e.f.variable(name) }
@@ -43,6 +53,9 @@ func (e *env) Context(member string) []byte {
 			}
 		}
 	case "Execution":
+		if kept := e.execution; kept != nil && kept.redrives == x.Redrives {
+			return kept.json
+		}
 		id, name := s.Names(x.Index)
 		o.text("Id", id)
 		o.raw("Input", x.Input)
@@ -56,6 +69,10 @@ func (e *env) Context(member string) []byte {
 		if !s.Strict {
 			o.text("RunDate", s.RunDate)
 			o.text("RunUser", s.RunUser)
+		}
+		if len(x.Input) >= rawjson.Large {
+			e.execution = &executionContext{slices.Clip(o.close()), x.Redrives}
+			return e.execution.json
 		}
 	case "State":
 		o.text("Name", f.State.Name)

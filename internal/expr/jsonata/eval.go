@@ -29,7 +29,7 @@ func (e *evaluator) variable(name string, f *frame) value {
 	if name == "states" {
 		return e.states()
 	}
-	if v := e.document("$"+name, func() []byte { return e.data.Env.Variable(name) }); v != nil {
+	if v := e.document("$"+name, func() value { return e.data.Opened.decode(e.data.Env.Variable(name)) }); v != nil {
 		return v
 	}
 	if builtin := builtins[name]; builtin != nil {

@@ -42,7 +42,25 @@ type Env interface {
 type Data struct {
 	Input, Result, ErrorOutput []byte
 	Env                        Env
-	Cache                      *Cache // optional
+	Cache                      *Cache  // optional
+	Opened                     *Opened // optional
+}
+
+// Opened keeps large variables and context members as far open as earlier
+// evaluations left them. The zero value is ready, for one goroutine.
+type Opened struct{ values rawjson.Recent[value] }
+
+func (o *Opened) keeps(json []byte) bool { return o != nil && len(json) >= rawjson.Large }
+
+func (o *Opened) decode(json []byte) value {
+	if !o.keeps(json) {
+		return decode(json)
+	}
+	v, seen := o.values.Of(json)
+	if !seen {
+		*v = decode(json)
+	}
+	return *v
 }
 
 // A Cache carries work between evaluations, on one goroutine, whose Data
@@ -97,19 +115,29 @@ func (x *Expression) Eval(d Data) (json []byte, err error) {
 }
 
 // follow answers a plain reference from the raw text. It returns nil for a
-// miss, or an array on the way, which the evaluator must deal with.
+// miss, an array on the way or a value that is kept open, which the evaluator
+// must deal with.
 func (x *Expression) follow(d Data) []byte {
 	var json []byte
 	switch names := x.reference; {
 	case len(names) == 0:
 	case names[0] != "states":
-		json = descend(d.Env.Variable(names[0]), names[1:])
+		json = d.descendLasting(d.Env.Variable(names[0]), names[1:])
+	case len(names) > 2 && names[1] == "context" && names[2] == "Execution":
+		json = d.descendLasting(d.Env.Context(names[2]), names[3:])
 	case len(names) > 2 && names[1] == "context" && names[2] != "":
 		json = descend(d.Env.Context(names[2]), names[3:])
 	case len(names) > 1:
 		json = descend(d.member(names[1]), names[2:])
 	}
 	return json
+}
+
+func (d Data) descendLasting(json []byte, names []string) []byte {
+	if len(names) > 0 && d.Opened.keeps(json) {
+		return nil
+	}
+	return descend(json, names)
 }
 
 func descend(json []byte, names []string) []byte {
@@ -188,13 +216,13 @@ func (e *evaluator) enter() {
 func (e *evaluator) leave() { e.depth-- }
 
 // document returns one of the evaluation's inputs, opening it at most once.
-func (e *evaluator) document(key string, read func() []byte) value {
+func (e *evaluator) document(key string, read func() value) value {
 	v, ok := e.cache.documents[key]
 	if !ok {
 		if e.cache.documents == nil {
 			e.cache.documents = map[string]value{}
 		}
-		v = decode(read())
+		v = read()
 		e.cache.documents[key] = v
 	}
 	return v
@@ -211,7 +239,7 @@ func (e *evaluator) states() value {
 			case "Map":
 				return decode(e.data.Env.Context(name))
 			}
-			return e.document("context."+name, func() []byte { return e.data.Env.Context(name) })
+			return e.document("context."+name, func() value { return e.data.Opened.decode(e.data.Env.Context(name)) })
 		},
 	}
 	return &object{
@@ -228,7 +256,7 @@ func (e *evaluator) states() value {
 			if name == "context" {
 				return context
 			}
-			return e.document("states."+name, func() []byte { return e.data.member(name) })
+			return e.document("states."+name, func() value { return decode(e.data.member(name)) })
 		},
 	}
 }

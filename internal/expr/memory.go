@@ -1,0 +1,55 @@
+package expr
+
+import (
+	"slices"
+
+	"github.com/maprun/maprun/internal/expr/jsonata"
+	"github.com/maprun/maprun/internal/rawjson"
+)
+
+// A Memory keeps large variables and context members open from one evaluation
+// to the next. Without it, a Map whose iterations each read one field of the
+// execution's input would scan all of its items every time. The zero value is
+// ready, for one goroutine.
+type Memory struct {
+	parts  rawjson.Recent[parts]
+	opened jsonata.Opened
+}
+
+// parts are those of one object or array.
+type parts struct {
+	members  members
+	elements [][]byte
+}
+
+// descend takes the steps that lead through large values it has met before, and returns the rest.
+func (m *Memory) descend(value []byte, steps []step) ([]byte, []step) {
+	for ; len(steps) > 0 && len(value) >= rawjson.Large; steps = steps[1:] {
+		s := &steps[0]
+		byName, byIndex := s.kind == stepName && value[0] == '{', s.kind == stepIndex && value[0] == '['
+		if s.scan || !byName && !byIndex {
+			break
+		}
+		switch p, seen := m.parts.Of(value); {
+		case !seen: // most values are read only once
+			value = descend(value, steps[:1])
+		case byName:
+			if p.members.values == nil {
+				p.members = membersOf(value)
+			}
+			value = p.members.get(s.names[0])
+		default:
+			if p.elements == nil {
+				p.elements = slices.Collect(rawjson.Elements(value))
+			}
+			i := s.indexes[0]
+			if i < 0 {
+				i += len(p.elements)
+			}
+			if value = nil; i >= 0 && i < len(p.elements) {
+				value = p.elements[i]
+			}
+		}
+	}
+	return value, steps
+}
