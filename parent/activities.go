@@ -3,7 +3,6 @@ package parent
 import (
 	"bytes"
 	"cmp"
-	"container/list"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -12,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/maprun/maprun/internal/arn"
+	"github.com/maprun/maprun/internal/fair"
 	"github.com/maprun/maprun/internal/rawjson"
 	"github.com/maprun/maprun/maprun"
 )
@@ -90,7 +90,7 @@ type offer struct {
 }
 
 type activityQueue struct {
-	offers  list.List
+	offers  fair.Queue[*session, *offer]
 	arrived chan struct{} // holds a signal whenever there may be an offer
 }
 
@@ -115,18 +115,40 @@ func (qs *activityQueues) with(name string, f func(*activityQueue)) {
 	}
 }
 
+// An activityLookup is the answer for one activity, in one turn of the loop.
+type activityLookup struct {
+	at    int64
+	found Activity
+	err   error
+}
+
+// activity asks the store once for all the tasks that a turn offers. With state
+// in a bucket, each asking is a request.
+func (s *session) activity(name string) (Activity, error) {
+	last, ok := s.lookups[name]
+	if !ok || last.at != s.loop.Time() {
+		last.at = s.loop.Time()
+		last.found, last.err = s.engine.Activity(WithUser(context.Background(), s.record.RunUser), name)
+		if s.lookups == nil {
+			s.lookups = map[string]activityLookup{}
+		}
+		s.lookups[name] = last
+	}
+	return last.found, last.err
+}
+
 // Offer implements runner.Host.
 func (s *session) Offer(activity, token string, input []byte) (withdraw func(), err error) {
 	queues := &s.engine.activities
-	a, err := s.engine.Activity(WithUser(context.Background(), s.record.RunUser), activity)
+	a, err := s.activity(activity)
 	if refused(err, CodeNoActivity) {
 		return nil, fmt.Errorf("The activity %s does not exist.", activity)
 	}
 	if err != nil {
 		return nil, err
 	}
-	var place *list.Element
-	queues.with(a.Name, func(q *activityQueue) { place = q.offers.PushBack(&offer{s, token, input}) })
+	var place *fair.Place[*session, *offer]
+	queues.with(a.Name, func(q *activityQueue) { place = q.offers.PushBack(s, &offer{s, token, input}) })
 	return func() { queues.with(a.Name, func(q *activityQueue) { q.offers.Remove(place) }) }, nil
 }
 
@@ -139,7 +161,7 @@ func (e *Engine) NextActivityTask(ctx context.Context, activity, worker string) 
 		var arrived <-chan struct{}
 		e.activities.with(a.Name, func(q *activityQueue) {
 			if arrived = q.arrived; q.offers.Len() > 0 {
-				o = q.offers.Remove(q.offers.Front()).(*offer)
+				o = q.offers.Pop()
 			}
 		})
 		if o != nil {

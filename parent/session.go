@@ -84,6 +84,7 @@ type session struct {
 	newDefinition bool
 	unsaved       bool
 	handled       []int64
+	lookups       map[string]activityLookup
 	counted       status.Status // the last status that the engine's counters saw
 
 	done chan struct{}

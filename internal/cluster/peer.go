@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"cmp"
-	"container/list"
 	"fmt"
 	"maps"
 	"slices"
@@ -101,7 +100,7 @@ func (q *Queue) settle(p *peer, number int64, r task.Result) {
 	p.held[c.task.Function]--
 	c.holder = nil
 	if r.Unstarted {
-		q.enqueue(c, (*list.List).PushFront)
+		q.enqueue(c, true)
 		return
 	}
 	if r.Error == "" {
@@ -186,7 +185,7 @@ func (q *Queue) dispatch() {
 
 func (q *Queue) give(p *peer, l *line, n int, now time.Time) {
 	for ; n > 0 && l.calls.Len() > 0; n-- {
-		c := l.take(l.calls.Front())
+		c := l.take()
 		if c.unwanted() {
 			c.finish(task.Result{Unstarted: true})
 			continue
@@ -244,12 +243,11 @@ func (q *Queue) Unserved() map[string]map[string]int {
 		if q.served(function) {
 			continue
 		}
-		for place := l.calls.Front(); place != nil; place = place.Next() {
-			execution := place.Value.(*call).task.Execution
+		for execution, n := range l.calls.Counts() {
 			if counts[execution] == nil {
 				counts[execution] = map[string]int{}
 			}
-			counts[execution][function]++
+			counts[execution][function] = n
 		}
 	}
 	return counts

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"cmp"
-	"container/list"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/maprun/maprun/internal/fair"
 	"github.com/maprun/maprun/internal/task"
 )
 
@@ -45,9 +45,9 @@ type Queue struct {
 	isClosed  bool
 }
 
-// A line is the calls of one function that no worker holds, oldest first.
+// A line is the calls of one function that no worker holds, by execution.
 type line struct {
-	calls    list.List
+	calls    fair.Queue[string, *call]
 	waited   bool      // since the last tick, a call has found no room
 	unserved time.Time // since when no worker has had the function
 	told     bool
@@ -60,8 +60,8 @@ type call struct {
 	result task.Result
 	done   chan struct{}
 
-	place   *list.Element // while it is in a line
-	holder  *peer         // while a worker has it
+	place   *fair.Place[string, *call] // while it is in a line
+	holder  *peer                      // while a worker has it
 	number  int64
 	leaving bool // its caller has been cancelled or drained, so it gets no other worker
 }
@@ -127,7 +127,7 @@ func (q *Queue) Bound(deadline func() time.Time) {
 func (q *Queue) Run(ctx context.Context, t *task.Task) task.Result {
 	c := &call{task: t, ctx: ctx, done: make(chan struct{})}
 	q.mu.Lock()
-	q.enqueue(c, (*list.List).PushBack)
+	q.enqueue(c, false)
 	q.mu.Unlock()
 	q.wake.ring()
 	for cancel, drain := ctx.Done(), task.Draining(ctx); ; {
@@ -159,7 +159,7 @@ func (c *call) unwanted() bool {
 	}
 }
 
-func (q *Queue) enqueue(c *call, push func(*list.List, any) *list.Element) {
+func (q *Queue) enqueue(c *call, first bool) {
 	if c.leaving || q.isClosed {
 		c.finish(task.Result{Unstarted: true})
 		return
@@ -169,7 +169,11 @@ func (q *Queue) enqueue(c *call, push func(*list.List, any) *list.Element) {
 		l = &line{}
 		q.lines[c.task.Function] = l
 	}
-	c.place = push(&l.calls, c)
+	if first {
+		c.place = l.calls.PushFront(c.task.Execution, c)
+	} else {
+		c.place = l.calls.PushBack(c.task.Execution, c)
+	}
 }
 
 // withdraw takes a call out of its line, or asks its worker for it.
@@ -178,7 +182,9 @@ func (q *Queue) withdraw(c *call, how byte) {
 	defer q.mu.Unlock()
 	c.leaving = true
 	if c.place != nil {
-		q.lines[c.task.Function].take(c.place).finish(task.Result{Unstarted: true})
+		q.lines[c.task.Function].calls.Remove(c.place)
+		c.place = nil
+		c.finish(task.Result{Unstarted: true})
 	} else if c.holder != nil {
 		c.holder.ask(how, c.number)
 		q.touch(c.holder)
@@ -186,8 +192,8 @@ func (q *Queue) withdraw(c *call, how byte) {
 	}
 }
 
-func (l *line) take(place *list.Element) *call {
-	c := l.calls.Remove(place).(*call)
+func (l *line) take() *call {
+	c := l.calls.Pop()
 	c.place = nil
 	return c
 }
@@ -318,7 +324,7 @@ func (q *Queue) Close() {
 	}
 	for _, l := range q.lines {
 		for l.calls.Len() > 0 {
-			l.take(l.calls.Front()).finish(task.Result{Unstarted: true})
+			l.take().finish(task.Result{Unstarted: true})
 		}
 	}
 	q.mu.Unlock()
