@@ -10,7 +10,7 @@ TEST_ENV = env -u AWS_PROFILE -u AWS_DEFAULT_PROFILE -u AWS_SESSION_TOKEN -u AWS
 	AWS_EC2_METADATA_DISABLED=true AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test AWS_REGION=us-east-1 \
 	AWS_CONFIG_FILE=/dev/null AWS_SHARED_CREDENTIALS_FILE=/dev/null
 
-.PHONY: bench bench-setup bench-docs build test lint integration conformance demo
+.PHONY: bench bench-setup bench-docs build test lint browser integration conformance demo
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/maprun ./cmd/maprun
@@ -21,6 +21,10 @@ test:
 lint:
 	$(GOLANGCI_LINT) run ./...
 	cd bench/peers && $(GOLANGCI_LINT) run ./...
+
+# Needs chromium on PATH.
+browser:
+	$(TEST_ENV) $(GO) test -tags browser -count=1 -run Browser ./internal/console
 
 # Needs a Docker engine (or .ci/with-docker), and SeaweedFS's weed on PATH.
 integration:

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/maprun/maprun/internal/api"
+	"github.com/maprun/maprun/internal/console"
 	"github.com/maprun/maprun/parent"
 )
 
@@ -76,7 +77,7 @@ func (a *app) serve(ctx context.Context, f serveFlags) error {
 	if err != nil {
 		return err
 	}
-	server, err := api.New(e, api.Options{Hosts: f.hosts, Logger: log})
+	server, err := api.New(e, api.Options{Pages: console.New(e), Hosts: f.hosts, Logger: log})
 	if err != nil {
 		return errors.Join(err, e.Close())
 	}

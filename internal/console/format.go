@@ -1,0 +1,210 @@
+package console
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"html/template"
+	"math"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/maprun/maprun/internal/arn"
+	"github.com/maprun/maprun/parent"
+)
+
+var functions = template.FuncMap{
+	"asset":        func(name string) string { return "/assets/" + name + "?" + assetVersion() },
+	"link":         link,
+	"executionURL": executionURL,
+	"machineURL":   machineURL,
+	"runURL":       runURL,
+	"itemURL":      itemURL,
+	"nameOf":       nameOf,
+	"statusName":   statusName,
+	"unsuccessful": unsuccessful,
+	"failures":     failures,
+	"progress":     progress,
+	"count":        count,
+	"plural":       plural,
+	"bytes":        func(n int64) string { return humanize.Bytes(uint64(n)) },
+	"span":         span,
+	"took":         took,
+	"clip":         clip,
+	"sentence":     sentence,
+	"message":      parent.Message,
+	"snippet":      func(n int, data json.RawMessage) string { return clip(n, string(data[:min(len(data), n+1)])) },
+	"showJSON":     showJSON,
+	"payload":      func(title, url string, data json.RawMessage) payload { return payload{title, url, data} },
+	"join":         strings.Join,
+	"add":          func(a, b int) int { return a + b },
+}
+
+var assetVersion = sync.OnceValue(func() string {
+	sum := sha256.New()
+	entries, _ := files.ReadDir("assets") // embedded files cannot fail to read
+	for _, entry := range entries {
+		data, _ := files.ReadFile("assets/" + entry.Name())
+		sum.Write(data)
+	}
+	return fmt.Sprintf("%.6x", sum.Sum(nil))
+})
+
+// link adds a query to an address, from names and values in turn. Empty values are left out.
+func link(address string, pairs ...string) string {
+	query := url.Values{}
+	for i := 0; i < len(pairs); i += 2 {
+		if pairs[i+1] != "" {
+			query.Set(pairs[i], pairs[i+1])
+		}
+	}
+	if len(query) == 0 {
+		return address
+	}
+	return address + "?" + query.Encode()
+}
+
+func executionURL(name string) string { return "/executions/" + url.PathEscape(name) }
+func machineURL(name string) string   { return "/machines/" + url.PathEscape(name) }
+func runURL(name string) string       { return "/runs/" + url.PathEscape(name) }
+
+func itemURL(run string, index int64) string {
+	return runURL(run) + "/items/" + strconv.FormatInt(index, 10)
+}
+
+// nameOf returns the execution's name in an ARN.
+func nameOf(text string) string {
+	a, ok := arn.Parse(text)
+	if !ok {
+		return text
+	}
+	name, _, _ := strings.Cut(a.Name, ":")
+	return name
+}
+
+// statusName turns TIMED_OUT into "Timed out".
+func statusName(s parent.Status) string {
+	return capital(strings.ToLower(strings.ReplaceAll(string(s), "_", " ")))
+}
+
+func capital(text string) string {
+	_, size := utf8.DecodeRuneInString(text)
+	return strings.ToUpper(text[:size]) + text[size:]
+}
+
+// sentence dresses one of the engine's messages for a page. One that starts with
+// a name keeps that name's letter case.
+func sentence(text string) string {
+	switch first, _, _ := strings.Cut(text, " "); first {
+	case "a", "an", "cannot", "it", "its", "no", "nothing", "only", "several", "the", "there", "this":
+		text = capital(text)
+	}
+	return strings.TrimSuffix(clip(4000, text), ".") + "."
+}
+
+func unsuccessful(s parent.Status) bool {
+	return s == parent.Failed || s == parent.TimedOut || s == parent.Aborted
+}
+
+func failures(c parent.Counts) int64 { return c.Failed + c.TimedOut + c.Aborted }
+
+func count(n int64) string { return humanize.Comma(n) }
+
+func plural(n int64, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return count(n) + " " + many
+}
+
+// rate keeps about three digits.
+func rate(perSecond float64) string {
+	if perSecond >= 100 {
+		return count(int64(math.Round(perSecond)))
+	}
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(perSecond, 'g', 3, 64), 64)
+	return strconv.FormatFloat(rounded, 'f', -1, 64)
+}
+
+// span gives a length of time in its two largest units.
+func span(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch d = max(d, 0); {
+	case d < time.Second:
+		return fmt.Sprintf("%d ms", d.Milliseconds())
+	case d < time.Minute:
+		return fmt.Sprintf("%.1f s", d.Truncate(100*time.Millisecond).Seconds())
+	case d < time.Hour:
+		return fmt.Sprintf("%dm %ds", d/time.Minute, d%time.Minute/time.Second)
+	case d < day:
+		return fmt.Sprintf("%dh %dm", d/time.Hour, d%time.Hour/time.Minute)
+	}
+	return fmt.Sprintf("%dd %dh", d/day, d%day/time.Hour)
+}
+
+// took is the time from start to stop or, without a stop, to now.
+func took(start, stop time.Time) string {
+	switch {
+	case start.IsZero():
+		return ""
+	case stop.IsZero():
+		return span(time.Since(start))
+	}
+	return span(stop.Sub(start))
+}
+
+// clip cuts text to at most limit bytes, between characters.
+func clip(limit int, text string) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "…"
+}
+
+const (
+	maxShown = 32 << 10 // bytes of one payload on a page
+	// Indenting takes space in the square of the depth.
+	maxIndentedDepth = 32
+)
+
+// A payload is an input or an output, with the address of all of it.
+type payload struct {
+	Title, URL string
+	Data       json.RawMessage
+}
+
+// Cut reports whether the page shows only the start.
+func (p payload) Cut() bool { return len(p.Data) > maxShown }
+
+// showJSON indents data of at most limit bytes, and gives the start of anything larger.
+func showJSON(limit int, data json.RawMessage) string {
+	if len(data) > limit {
+		return clip(limit, string(data[:limit+1]))
+	}
+	var indented bytes.Buffer
+	if !shallow(data) || json.Indent(&indented, data, "", "  ") != nil {
+		return string(data)
+	}
+	return indented.String()
+}
+
+// Text is what the page shows.
+func (p payload) Text() string { return showJSON(maxShown, p.Data) }
+
+func shallow(data []byte) bool {
+	d := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	for d.StackDepth() <= maxIndentedDepth {
+		if _, err := d.ReadToken(); err != nil {
+			return true
+		}
+	}
+	return false
+}
