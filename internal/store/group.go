@@ -78,6 +78,9 @@ func (s *Store) Commit(g *Group, done func(error)) {
 		done(s.explain(err))
 		return
 	}
+	if g.Release {
+		done = s.insistOnRelease(g, done)
+	}
 	s.writer.submit(write{apply: func(c *conn) error { return c.apply(g, owner) }, done: done})
 }
 

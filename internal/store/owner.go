@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+	"github.com/ncruces/go-sqlite3"
 )
 
 // owners tells live processes from dead ones. Each holds a lock on a file named
@@ -66,6 +67,19 @@ func (o *owners) livesElsewhere(name string) (bool, error) {
 		_ = os.Remove(lock.Path())
 	}
 	return !free, err
+}
+
+// insistOnRelease wraps the done of an owner's last group. If a fault such as a full
+// disk stops that group, the execution would stay this process's for as long as it
+// lived, so the release alone is tried each second until it goes through.
+func (s *Store) insistOnRelease(g *Group, done func(error)) func(error) {
+	release := &Group{Execution: g.Execution, Epoch: g.Epoch, Release: true}
+	return func(err error) {
+		if errors.As(err, new(sqlite3.ErrorCode)) {
+			time.AfterFunc(time.Second, func() { s.Commit(release, func(error) {}) })
+		}
+		done(err)
+	}
 }
 
 // OwnedElsewhere reports whether another live process holds the execution. In a
