@@ -194,7 +194,7 @@ func (e *Engine) reopen(ctx context.Context, r *record, kind string, dryRun bool
 		return Plan{}, err
 	}
 	defer release()
-	for told := false; ; {
+	for told, contested := false, false; ; {
 		live := e.session(id)
 		if r, err = e.load(ctx, id); err != nil {
 			return Plan{}, err
@@ -205,7 +205,8 @@ func (e *Engine) reopen(ctx context.Context, r *record, kind string, dryRun bool
 		}
 		// In a bucket, an owner that has just died still holds its lease. Claim finds out.
 		mayBeDead := owned && e.inBucket() && !dryRun
-		if len(r.Attempts) != attempts || r.Status == status.Running && (live != nil || owned && !mayBeDead) {
+		overtaken := len(r.Attempts) != attempts || contested && r.Status != status.Running
+		if overtaken || r.Status == status.Running && (live != nil || owned && !mayBeDead) {
 			return Plan{}, running
 		}
 		o, err := plan(r)
@@ -236,7 +237,8 @@ func (e *Engine) reopen(ctx context.Context, r *record, kind string, dryRun bool
 			if !errors.Is(err, store.ErrOwned) {
 				return o.plan, err
 			}
-			if !owned || r.Status == status.Running {
+			// Someone has claimed it since it was read, but may have died before doing anything.
+			if contested = r.Status == status.Running; contested && owned {
 				return Plan{}, running
 			}
 		case !told:
