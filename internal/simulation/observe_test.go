@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/maprun/maprun/internal/arn"
 	"github.com/maprun/maprun/parent"
@@ -16,6 +17,7 @@ const jobName = "job"
 
 // sightings are what the engine has reported. No crash may take any of it back.
 type sightings struct {
+	through   *process // the last that was asked
 	exists    bool
 	attempts  int
 	revision  int // the latest that a resume may have brought in
@@ -28,6 +30,13 @@ func newSightings() sightings { return sightings{succeeded: map[child]bool{}} }
 // look reads the execution through p and checks all that it says. If no process is
 // running the execution, it is quiet, and more must agree.
 func (w *world) look(p *process, quiet bool) (e parent.Execution, ok bool) {
+	// An owner answers from its cache, which trails what others see in the bucket until the bucket replies.
+	if w.inBucket && p != w.seen.through {
+		time.Sleep(200 * time.Millisecond)
+	}
+	if w.seen.through = p; w.inBucket && p.isCutOff() {
+		return e, false
+	}
 	var problem error
 	if ok = p.call("look", func(ctx context.Context) error {
 		e, problem = p.Describe(ctx, jobName)

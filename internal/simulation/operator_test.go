@@ -335,20 +335,20 @@ func (w *world) hasBugs() (found bool) {
 
 // settle waits until no process is running the execution, and checks all of it.
 func (w *world) settle(p *process) parent.Execution {
-	w.wait(p)
-	e, ok := w.look(p, false)
+	// A callback takes up an interrupted execution for long enough to be recorded.
+	for w.wait(p); w.callbacks.Load() > 0; {
+		time.Sleep(100 * time.Millisecond)
+	}
+	e, ok := w.look(p, true)
 	if !ok {
 		return e
-	}
-	if e.Status != parent.Running { // or else a callback can come at any time
-		w.lookAtRuns(p, e.MapRuns, true)
 	}
 	var report parent.Report
 	verified := p.call("verify", func(ctx context.Context) (err error) {
 		report, err = p.Verify(ctx, jobName)
 		return err
 	})
-	if e.Status != parent.Running && !verified || len(report.Problems) > 0 {
+	if !verified || len(report.Problems) > 0 {
 		w.locked(func() { w.violation("verify: %q", report.Problems) })
 	}
 	return e

@@ -100,7 +100,11 @@ func (q queue) Run(ctx context.Context, t *task.Task) task.Result {
 	took, overrun := latency(r, pick[time.Duration](r, 5, 50, 50, 400)*time.Millisecond), latency(r, 400*time.Millisecond)
 	if req.Token != "" && result.Error != "States.Timeout" {
 		answer := result
-		w.background.Go(func() { w.callBack(w.roll(j.visit.place+" callback"), j.keyRecord, req.Token, answer, calm) })
+		w.callbacks.Add(1)
+		w.background.Go(func() {
+			defer w.callbacks.Add(-1)
+			w.callBack(w.roll(j.visit.place+" callback"), j.keyRecord, req.Token, answer, calm)
+		})
 	}
 	if sleep(ctx, took) != nil {
 		_ = sleep(q.ctx, overrun) // the worker is slow to hear of it
@@ -260,7 +264,9 @@ func (w *world) checkConcurrency(j *job) {
 	for depth, s := range j.visit.slots {
 		check(s.step, func(other *job) (int64, bool) {
 			slots := other.visit.slots
-			if len(slots) <= depth || slots[depth].place != s.place || other.ctx.Err() != nil || other.visit.express && s.step.kind == kindInline {
+			// A function may outlive its own callback, and an EXPRESS child its cancelled iteration.
+			outlives := other.token != "" || other.visit.express && s.step.kind == kindInline
+			if len(slots) <= depth || slots[depth].place != s.place || other.ctx.Err() != nil || outlives {
 				return 0, false
 			}
 			return int64(slots[depth].item), true

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -26,6 +27,7 @@ type world struct {
 	dir        string
 	began      time.Time
 	background sync.WaitGroup
+	callbacks  atomic.Int64 // workers that have yet to report
 
 	mu        sync.Mutex
 	rolls     map[string]uint64
@@ -140,6 +142,11 @@ func (p *process) hurt() { p.world.locked(func() { p.hurtAt = time.Now() }) }
 func (p *process) isDead() (dead bool) {
 	p.world.locked(func() { dead = p.dead })
 	return dead
+}
+
+func (p *process) isCutOff() (cutOff bool) {
+	p.world.locked(func() { cutOff = time.Now().Before(p.cutOffUntil) })
+	return cutOff
 }
 
 func (w *world) boot(m *machine) {
