@@ -127,11 +127,11 @@ func (c *cache) openStores(vfs string) (err error) {
 func (c *cache) explain(err error) error {
 	advice := ""
 	switch {
-	case errors.Is(err, sqlite3.FULL), errors.Is(err, sqlite3.IOERR):
-		advice = "; free some space on that disk and run the command again: the bucket has everything recorded so far"
-	case errors.Is(err, sqlite3.CORRUPT), errors.Is(err, sqlite3.NOTADB):
+	case isDamage(err):
 		c.spoiled.Store(true)
 		advice = "; run the command again, and the cache will be rebuilt from the bucket"
+	case errors.Is(err, sqlite3.FULL), errors.Is(err, sqlite3.IOERR):
+		advice = "; free some space on that disk and run the command again: the bucket has everything recorded so far"
 	}
 	return bucketFault{fmt.Errorf("state in %s: its cache in %s: %w%s", c.location, c.dir, err, advice)}
 }

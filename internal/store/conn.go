@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,9 +31,7 @@ func fileURI(path, vfs string) string {
 	if !strings.HasPrefix(u.Path, "/") {
 		u.Path = "/" + u.Path // a drive letter
 	}
-	if vfs != "" {
-		u.RawQuery = "vfs=" + url.QueryEscape(vfs)
-	}
+	u.RawQuery = "vfs=" + url.QueryEscape(cmp.Or(vfs, unmappedVFS))
 	return u.String()
 }
 
@@ -46,8 +45,9 @@ func (s *Store) connect() (*conn, error) {
 	if s.cache != nil {
 		synchronous = "NORMAL" // a power cut can lose commits, and cannot corrupt the file
 	}
-	err = errors.Join(db.BusyTimeout(time.Minute),
-		db.Exec("PRAGMA synchronous = "+synchronous+"; PRAGMA cache_size = -4096; PRAGMA journal_size_limit = 16777216"))
+	if err = errors.Join(db.BusyTimeout(time.Minute), layOutPages(db)); err == nil {
+		err = db.Exec("PRAGMA synchronous = " + synchronous + "; PRAGMA cache_size = -4096; PRAGMA journal_size_limit = 16777216")
+	}
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}

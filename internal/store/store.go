@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/ncruces/go-sqlite3"
@@ -124,21 +125,36 @@ func openFolder(dir, vfs string, cache *cache) (*Store, error) {
 	if err := os.MkdirAll(s.owners.dir, 0o700); err != nil {
 		return nil, s.explain(err)
 	}
-	c, err := s.connect()
-	if err != nil {
-		return nil, s.explain(err)
-	}
 	tables := schema
 	if cache != nil {
 		// Names are the catalog's to check: a cached copy may outlast its execution.
 		tables = strings.Replace(schema, "UNIQUE INDEX executions_by_name", "INDEX executions_by_name", 1) + cacheSchema
 	}
-	if err := c.prepareSchema(tables); err != nil {
-		_ = c.close()
+	c, err := s.connectWriter(tables)
+	if errors.Is(err, errNoChecksums) {
+		// A connection reads the header as it opens, and another process may have written it since.
+		c, err = s.connectWriter(tables)
+	}
+	if err != nil {
 		return nil, s.explain(err)
 	}
 	s.writer.start(s, c)
 	return s, nil
+}
+
+func (s *Store) connectWriter(tables string) (*conn, error) {
+	c, err := s.connect()
+	if err != nil {
+		return nil, err
+	}
+	if err = c.prepareSchema(tables); err == nil {
+		err = c.checkFile(filepath.Join(s.dir, "state.db"))
+	}
+	if err != nil {
+		_ = c.close()
+		return nil, err
+	}
+	return c, nil
 }
 
 func (c *conn) prepareSchema(schema string) error {
@@ -146,7 +162,7 @@ func (c *conn) prepareSchema(schema string) error {
 	if c.err == nil && version == 0 {
 		// Switching to WAL does not wait for a lock, so two first users can collide.
 		for range 100 {
-			c.err = c.db.Exec("PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")
+			c.err = c.db.Exec("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")
 			if !errors.Is(c.err, sqlite3.BUSY) {
 				break
 			}
@@ -172,12 +188,14 @@ func (s *Store) explain(err error) error {
 		return nil
 	case s.cache != nil:
 		return s.cache.explain(err)
-	case errors.Is(err, sqlite3.FULL), errors.Is(err, sqlite3.IOERR):
-		advice = "; free some space on that disk and run the command again: everything recorded so far is safe"
-	case errors.Is(err, sqlite3.READONLY), errors.Is(err, sqlite3.CANTOPEN), errors.Is(err, os.ErrPermission):
-		advice = "; make that folder and its files writable, or choose another with --state"
-	case errors.Is(err, sqlite3.CORRUPT), errors.Is(err, sqlite3.NOTADB):
+	case isDamage(err):
 		advice = "; state.db is damaged and has been left as it is: restore it from a copy, or choose another folder with --state"
+	case errors.Is(err, syscall.EMFILE):
+		advice = "; raise the limit on open files (ulimit -n) and run the command again"
+	case errors.Is(err, sqlite3.FULL), errors.Is(err, sqlite3.IOERR), errors.Is(err, syscall.ENOSPC):
+		advice = "; free some space on that disk and run the command again: everything recorded so far is safe"
+	case errors.Is(err, sqlite3.READONLY), errors.Is(err, sqlite3.CANTOPEN), errors.Is(err, os.ErrPermission), errors.Is(err, syscall.EROFS):
+		advice = "; make that folder and its files writable, or choose another with --state"
 	}
 	return fmt.Errorf("state in %s: %w%s", s.dir, err, advice)
 }
