@@ -1,0 +1,4 @@
+functions:
+  check-accounts:
+    command: [./bootstrap]
+    mode: lambda
