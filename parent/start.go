@@ -66,7 +66,7 @@ func (e *Engine) Run(ctx context.Context, req StartRequest) (Execution, error) {
 
 func (e *Engine) prepare(ctx context.Context, req StartRequest) (l *launch, err error) {
 	user := userOf(ctx)
-	l = e.newLaunch(arn.NewID(rand.Uint64()), user, e.here)
+	l = e.newLaunch(arn.NextID(), user, e.here)
 	l.Command, l.Request.First, l.Strict = req.Command, req.First, e.options.StrictAWS
 	local := asl.Options{Name: "definition", Strict: l.Strict, Local: true}
 	switch {

@@ -5,7 +5,9 @@ package arn
 
 import (
 	"encoding/binary"
+	"math/rand/v2"
 	"strings"
+	"sync/atomic"
 
 	"github.com/google/uuid"
 )
@@ -57,12 +59,23 @@ func Parse(text string) (ARN, bool) {
 // Machine returns a state machine's ARN.
 func Machine(name string) string { return ARN{Kind: KindMachine, Machine: name}.String() }
 
-// An ID identifies an execution or a Map Run. It is random, above zero and
+// An ID identifies an execution or a Map Run. It is above zero and
 // below 2^60, so that it fits in a UUID beside a child's index.
 type ID int64
 
 // NewID makes an ID from random bits.
 func NewID(random uint64) ID { return ID(random>>4 | 1) }
+
+// lastBits counts up from a random start, by as much as NewID drops.
+var lastBits = func() *atomic.Uint64 {
+	var bits atomic.Uint64
+	bits.Store(rand.Uint64())
+	return &bits
+}()
+
+// NextID returns the ID after this process's last. Executions that start together
+// then share pages in the store, where random IDs would each rewrite their own.
+func NextID() ID { return NewID(lastBits.Add(1 << 5)) }
 
 // UUID spells the ID as a version 4 UUID.
 func (id ID) UUID() string { return id.spell(4, uint64(id)*0x9e3779b97f4a7c15) }

@@ -104,10 +104,15 @@ func (s *Store) List(ctx context.Context, l Listing) ([]*Execution, error) {
 		after = *l.After
 	}
 	const page = "(ordered, id) < (?1, ?2) AND (?3 = 0 OR (1 << status) & ?3) ORDER BY ordered DESC, id DESC LIMIT ?4"
-	if l.Machine == "" {
-		return s.executions(" FROM executions WHERE "+page, after.Ordered, after.ID, int(l.Statuses), l.Limit)
+	from := " FROM executions WHERE "
+	if l.Statuses == status.Of(status.Running) {
+		// By date, the few that are running would be sought among all that ever ran.
+		from = " FROM executions INDEXED BY executions_open WHERE (owner != '' OR status = 1) AND "
 	}
-	return s.executions(" FROM executions WHERE machine = ?5 AND "+page, after.Ordered, after.ID, int(l.Statuses), l.Limit, l.Machine)
+	if l.Machine == "" {
+		return s.executions(from+page, after.Ordered, after.ID, int(l.Statuses), l.Limit)
+	}
+	return s.executions(from+"machine = ?5 AND "+page, after.Ordered, after.ID, int(l.Statuses), l.Limit, l.Machine)
 }
 
 // Unsettled returns, without their records, the executions that are running or
