@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/robfig/cron/v3"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/maprun/maprun/internal/arn"
 	"github.com/maprun/maprun/internal/store"
@@ -21,38 +23,54 @@ const serveInterval = time.Second
 func (e *Engine) Serve(ctx context.Context) error {
 	e.serving.Store(true)
 	defer e.serving.Store(false)
-	failed := map[arn.ID]time.Time{}
-	due := map[string]time.Time{}
-	for ctx.Err() == nil {
+	// Taking over can mean waiting out a lease, which must not hold up a schedule.
+	failed, due := map[arn.ID]time.Time{}, map[string]time.Time{}
+	var chores sync.WaitGroup
+	chores.Go(func() { e.repeat(ctx, func() error { return e.adoptOrphans(ctx, failed) }) })
+	chores.Go(func() { e.repeat(ctx, func() error { return e.fireSchedules(ctx, due) }) })
+	chores.Wait()
+	return nil
+}
+
+func (e *Engine) repeat(ctx context.Context, chore func() error) {
+	for err := ctx.Err(); err == nil; err = e.pause(ctx, serveInterval) {
 		e.mu.Lock()
 		draining := e.draining
 		e.mu.Unlock()
-		if !draining {
-			if err := errors.Join(e.adoptOrphans(ctx, failed), e.fireSchedules(ctx, due)); err != nil && ctx.Err() == nil {
-				e.log.Error("server chores", "error", err)
-			}
+		if draining {
+			continue
 		}
-		if e.pause(ctx, serveInterval) != nil {
-			break
+		if err := chore(); err != nil && ctx.Err() == nil {
+			e.log.Error("server chores", "error", err)
 		}
 	}
-	return nil
 }
 
 // adoptOrphans leaves alone what a person started from a file or a command: they
 // may have interrupted it on purpose.
 func (e *Engine) adoptOrphans(ctx context.Context, failed map[arn.ID]time.Time) error {
 	rows, err := e.store.Unsettled(ctx)
-	for _, row := range rows {
+	problems := make([]error, len(rows))
+	var adopting errgroup.Group
+	adopting.SetLimit(64)
+	for i, row := range rows {
 		if e.session(row.ID) != nil || time.Since(failed[row.ID]) < 30*time.Second {
 			continue
 		}
-		r, problem := decodeRecord(row)
-		if problem == nil && r.Registration != "" {
-			problem = e.adoptOrphan(ctx, r)
-		}
-		if delete(failed, row.ID); problem != nil && !errors.Is(problem, store.ErrOwned) {
-			failed[row.ID], err = time.Now(), errors.Join(err, fmt.Errorf("continue %s: %w", row.Name, problem))
+		delete(failed, row.ID)
+		adopting.Go(func() error {
+			r, problem := decodeRecord(row)
+			if problem == nil && r.Registration != "" {
+				problem = e.adoptOrphan(ctx, r)
+			}
+			problems[i] = problem
+			return nil
+		})
+	}
+	_ = adopting.Wait() // each has its own place for an error
+	for i, problem := range problems {
+		if problem != nil && !errors.Is(problem, store.ErrOwned) {
+			failed[rows[i].ID], err = time.Now(), errors.Join(err, fmt.Errorf("continue %s: %w", rows[i].Name, problem))
 		}
 	}
 	return err

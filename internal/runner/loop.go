@@ -26,8 +26,9 @@ var ErrEnded = errors.New("the execution is no longer run here")
 // One group admits only so much, so that commits overlap with the work and a
 // large run leaves the writer free for small ones.
 const (
-	groupChildren = 1024
-	groupBytes    = 8 << 20
+	groupChildren     = 1024
+	slowGroupChildren = 4096
+	groupBytes        = 8 << 20
 )
 
 // Options say what a Loop runs and with what.
@@ -41,6 +42,8 @@ type Options struct {
 	Tasks     task.Runner
 	Host      Host
 	Counters  *Counters
+	// SlowCommits says that each commit is a trip to a bucket, so groups are larger.
+	SlowCommits bool
 	// Finished reports whether the execution and all its Map Runs have closed.
 	Finished func() bool
 }
@@ -193,7 +196,13 @@ func (l *Loop) Changed(s Saver) { l.next.savers = append(l.next.savers, s) }
 func (l *Loop) Hungry(f Feeder) { l.feeders = append(l.feeders, f) }
 
 // Room reports whether the next group can take another child.
-func (l *Loop) Room() bool { return l.next.children < groupChildren && l.next.bytes < groupBytes }
+func (l *Loop) Room() bool {
+	limit := groupChildren
+	if l.SlowCommits {
+		limit = slowGroupChildren
+	}
+	return l.next.children < limit && l.next.bytes < groupBytes
+}
 
 // Admit counts a child against the next group.
 func (l *Loop) Admit(bytes int) {
