@@ -5,11 +5,11 @@ import (
 	"encoding/hex"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"sync"
 
 	"github.com/maprun/maprun/internal/asl"
+	"github.com/maprun/maprun/internal/document"
 	"github.com/maprun/maprun/internal/resource"
 )
 
@@ -56,7 +56,7 @@ func (c *definitionCache) compile(text []byte, o asl.Options) (*definition, erro
 }
 
 func (e *Engine) compileFile(path string, o asl.Options) (*definition, error) {
-	text, err := os.ReadFile(path)
+	text, err := document.ReadFile(path, asl.MaxSize)
 	if err != nil {
 		return nil, refuse(CodeInvalidDefinition, "read the definition: %w", err)
 	}

@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"runtime"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
 	"github.com/maprun/maprun/internal/asl"
+	"github.com/maprun/maprun/internal/document"
 	"github.com/maprun/maprun/parent"
 )
 
@@ -23,7 +23,7 @@ func newValidateCommand(a *app) *cobra.Command {
 		Example: "  maprun validate pipeline.yaml\n  maprun validate pipeline.asl.json --strict-aws",
 		Args:    wantArgs(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			definition, err := os.ReadFile(args[0])
+			definition, err := document.ReadFile(args[0], asl.MaxSize)
 			if err != nil {
 				return err
 			}

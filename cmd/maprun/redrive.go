@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/maprun/maprun/internal/arn"
+	"github.com/maprun/maprun/internal/asl"
 	"github.com/maprun/maprun/internal/document"
 	"github.com/maprun/maprun/parent"
 )
@@ -80,7 +80,7 @@ For a run of maprun map, a command after -- replaces the old one.`,
 			request.Command = program
 		}
 		if _, isLocal := e.(*parent.Engine); !isLocal && request.File != "" { // a server cannot read the file
-			text, err := os.ReadFile(request.File)
+			text, err := document.ReadFile(request.File, asl.MaxSize)
 			if err == nil {
 				text, err = document.ToJSON(request.File, text)
 			}

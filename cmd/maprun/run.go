@@ -1,10 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/maprun/maprun/internal/config"
 	"github.com/maprun/maprun/internal/document"
 	"github.com/maprun/maprun/parent"
 )
@@ -87,13 +89,21 @@ func (a *app) readInput(flag string) (json.RawMessage, error) {
 		}
 		return input, nil
 	}
+	// Twice the payload leaves room for indentation. The engine reports a bad config.
+	limit := 2 * config.DefaultPayloadBytes
+	if c, err := config.Load(cmp.Or(a.config, "maprun.yaml")); err == nil {
+		limit = max(limit, 2*c.PayloadBytes())
+	}
 	var text []byte
 	var err error
 	if name == standardInput {
 		name = "standard input"
-		text, err = io.ReadAll(a.stdin)
+		text, err = document.Read(name, a.stdin, limit)
 	} else {
-		text, err = os.ReadFile(name)
+		text, err = document.ReadFile(name, limit)
+	}
+	if errors.As(err, new(*document.TooLargeError)) {
+		return nil, fmt.Errorf("--input: %w, or raise limits.payloadBytes in the config", err)
 	}
 	if err == nil {
 		text, err = document.ToJSON(name, text)

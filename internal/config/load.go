@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -18,10 +17,12 @@ import (
 	"github.com/maprun/maprun/internal/document"
 )
 
+const maxFileBytes = 1 << 20
+
 // Load reads a config file, in YAML or JSON. If there is no such file, the
 // error matches fs.ErrNotExist.
 func Load(path string) (*Config, error) {
-	data, err := os.ReadFile(path)
+	data, err := document.ReadFile(path, maxFileBytes)
 	if err != nil {
 		return nil, fmt.Errorf("read the config: %w", err)
 	}
