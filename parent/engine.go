@@ -11,6 +11,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"os"
@@ -96,8 +97,15 @@ type Engine struct {
 	background sync.WaitGroup
 }
 
+// minOpenFiles keeps a run from failing half-way: half of it, the share that
+// processes leave alone, holds the state's files and the buckets' connections.
+const minOpenFiles = 128
+
 // Open opens the state. It continues nothing by itself: see Redrive and Serve.
 func Open(ctx context.Context, o Options) (*Engine, error) {
+	if files := task.OpenFileLimit(); files < minOpenFiles {
+		return nil, fmt.Errorf("the limit on open files is %d, and maprun needs at least %d; raise it with ulimit -n", files, minOpenFiles)
+	}
 	o.State = cmp.Or(o.State, ".maprun")
 	if o.Now == nil {
 		o.Now = time.Now

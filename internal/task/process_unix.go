@@ -146,10 +146,15 @@ func isShortage(err error) bool {
 // room left for the store and the buckets.
 func processLimit() int {
 	const filesEach = 5
+	files := OpenFileLimit()
+	return max(1, min((files-min(files/2, 256))/filesEach, maxProcesses))
+}
+
+// OpenFileLimit returns how many files this process may have open.
+func OpenFileLimit() int {
 	var limit syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
-		limit.Cur = 1024
+		return 1024
 	}
-	files := int(min(limit.Cur, 1<<24))
-	return max(1, min((files-min(files/2, 256))/filesEach, maxProcesses))
+	return int(min(limit.Cur, 1<<24))
 }

@@ -66,6 +66,9 @@ func isShortage(error) bool { return false }
 // processLimit stays below Go's limit on threads: each process takes three.
 func processLimit() int { return 2000 }
 
+// OpenFileLimit returns how many handles a process may have open.
+func OpenFileLimit() int { return 1 << 24 }
+
 // stopWaiting closes the pipe once its reader has had time to empty it, since
 // pipes here have no deadlines.
 func stopWaiting(f *os.File) { time.AfterFunc(exitGrace, func() { _ = f.Close() }) }
