@@ -105,7 +105,7 @@ func (f *Fleet) open(in *runner.Instance, frame *interp.Frame, p *interp.Plan, d
 		if err := r.beginRedrive(); err != nil {
 			return nil, err
 		}
-		in.Step(func(t *interp.Turn) { in.X.RunRedriven(t, frame, s.Redrives) })
+		in.Step(func(t *interp.Turn) { in.X.RunRedriven(t, frame, s.Arn(), s.Redrives) })
 	}
 	return r, r.takeOver(false)
 }

@@ -91,6 +91,14 @@ const (
 	ReasonFull      = "Execution history event limit exceeded"
 )
 
+// AWS has no words for this one.
+const reasonSpent = "Map Run redrive limit exceeded"
+
+// spent reports whether the run has had its last redrive.
+func (s *State) spent() bool {
+	return s.Redrives >= MaxRedrives && (!s.Open() || s.Phase == Writing)
+}
+
 // WhyNot says why a started child cannot be redriven, and is empty if it can.
 func (s *State) WhyNot(h *interp.Head, now int64, window time.Duration) string {
 	switch {
@@ -100,6 +108,8 @@ func (s *State) WhyNot(h *interp.Head, now int64, window time.Duration) string {
 		return ReasonSucceeded
 	case h.HistoryFull():
 		return ReasonFull
+	case s.spent():
+		return reasonSpent
 	case !s.Express && h.Stopped < now-window.Milliseconds():
 		return ReasonExpired
 	}
@@ -131,6 +141,50 @@ func (redo *Redo) Survey(st *store.Store, s *State) (survey Survey, err error) {
 		}
 	}
 	return survey, nil
+}
+
+// A Count is a Survey's numbers of children.
+type Count struct{ Selected, Skipped, Expired, Full int64 }
+
+// Count gives the run's own totals where they are enough, so that a plan costs the
+// same for any number of failures. Otherwise it makes a Survey.
+func (redo *Redo) Count(st *store.Store, s *State) (Count, error) {
+	c, all := redo.Choice, s.Tally.Sum(status.Unsuccessful).Children
+	var chosen int64
+	switch anyStuck := s.Stuck.Children > 0 || s.Started < redo.Expiry; {
+	case !anyStuck && !c.IsSet():
+		chosen = all
+	case !anyStuck && len(c.Items) == 0 && len(c.Errors) == 0:
+		groups, err := Groups(st, s.ID)
+		if err != nil {
+			return Count{}, err
+		}
+		for _, g := range groups {
+			if slices.Contains(c.Groups, g.Number) {
+				chosen += g.Count
+			}
+		}
+	case !anyStuck && len(c.Items) == 1:
+		query := Query{From: max(c.Items[0].First, 0), Statuses: status.Unsuccessful | status.Of(status.PendingRedrive), NoInput: true, Expect: 2}
+		if query.From >= s.Next {
+			break
+		}
+		for row, err := range Scan(st, s, query) {
+			if err != nil {
+				return Count{}, err
+			}
+			if row.Index > c.Items[0].Last {
+				break
+			}
+			if c.includes(&row.Child, &row.Head) {
+				chosen++
+			}
+		}
+	default:
+		survey, err := redo.Survey(st, s)
+		return Count{survey.Selected.Sum(status.Unsuccessful).Children, survey.Skipped.Children, survey.Expired.Children, survey.Full.Children}, err
+	}
+	return Count{Selected: chosen, Skipped: all - chosen}, nil
 }
 
 func (r *Run) beginRedrive() error {

@@ -178,10 +178,14 @@ func (s *State) Counts() (children, items Counts) {
 	if s.Redo != nil {
 		waiting = s.Redo.Waiting
 	}
+	stuck := s.Stuck
+	if s.spent() {
+		stuck = s.Tally.Sum(status.Unsuccessful)
+	}
 	count := func(of func(Size) int64) Counts {
 		settled := func(st status.Status) int64 { return of(s.Tally[st]) - of(waiting[st]) }
 		c := Counts{settled(status.Pending), settled(status.Running), settled(status.Succeeded), settled(status.Failed),
-			settled(status.TimedOut), settled(status.Aborted), of(waiting.Sum(everyStatus)), of(s.Stuck), 0, of(s.Total())}
+			settled(status.TimedOut), settled(status.Aborted), of(waiting.Sum(everyStatus)), of(stuck), 0, of(s.Total())}
 		if s.Written {
 			c.ResultsWritten = c.Total
 		}

@@ -28,7 +28,7 @@ type link struct {
 	hasHub    bool
 	marker    string // names the execution's latest attempt
 	initiator string
-	resumed   bool
+	resumed   bool // the task itself was reopened by a resume
 }
 
 // Call implements runner.Host.
@@ -148,6 +148,7 @@ func (l link) start(ctx context.Context, id arn.ID, args callArgs, sync bool) (*
 	}
 	if !e.allows(self.RunUser, m) {
 		child.refusal = [2]string{errPermission, fmt.Sprintf("permission denied to run workflow %s as %s; its owner can make that user a delegate", m.Name, self.RunUser)}
+		args.Name = "" // the machine's names are not this user's to take
 	}
 	if err := e.fromRegistration(child, m); err != nil {
 		return nil, err
@@ -186,12 +187,19 @@ func (e *Engine) successorOf(ctx context.Context, r *record) (*record, error) {
 	return r, nil
 }
 
-// revive resumes a called workflow that failed before this attempt, if this task
-// is itself being resumed. One that never began is started new.
+// inherits reports whether it falls to this task to resume an unsuccessful workflow.
+// A hub that a resume reaches only later takes on what had failed by the time of that resume.
+func (l link) inherits(child *record) bool {
+	attempt := l.self.latest()
+	return child.latest().For != l.marker && (l.resumed || attempt.Kind == kindResume && child.Stopped <= attempt.Date.UnixMilli())
+}
+
+// revive resumes a called workflow that failed before this attempt, if that is a
+// resume. One that never began is started new.
 func (l link) revive(ctx context.Context, child *record) (*record, error) {
 	e := l.engine
 	child, err := e.successorOf(ctx, child)
-	if err != nil || !l.resumed || !child.Status.Unsuccessful() || child.latest().For == l.marker {
+	if err != nil || !child.Status.Unsuccessful() || !l.inherits(child) {
 		return child, err
 	}
 	if child.NonStarter {
@@ -203,7 +211,7 @@ func (l link) revive(ctx context.Context, child *record) (*record, error) {
 			child.Caller != nil && child.Caller.Sync)
 	}
 	_, err = e.reopen(WithUser(ctx, l.initiator), child, kindResume, false, func(r *record) (*reopening, error) {
-		o, err := e.planResume(ctx, r, ResumeRequest{}, true)
+		o, err := e.planCalled(ctx, r, []*record{l.self})
 		if err == nil {
 			o.attempt.For = l.marker
 		}
@@ -251,20 +259,21 @@ func (e *Engine) outcome(ctx context.Context, r *record) (_ *record, err error) 
 }
 
 // calledBy returns the workflows that an unfinished task started or awaits.
-func (e *Engine) calledBy(ctx context.Context, f *interp.Frame) (called []*record, err error) {
+func (e *Engine) calledBy(ctx context.Context, x *interp.Execution, f *interp.Frame) (called []*record, err error) {
 	keep := func(r *record, problem error) {
 		if _, gone := errors.AsType[*Refusal](problem); problem == nil {
 			called = append(called, r)
-		} else if !gone {
+		} else if !gone || refused(problem, CodeAccessDenied) {
 			err = problem
 		}
 	}
 	switch spec := f.State.Task; {
 	case spec.Kind == asl.KindWorkflow && f.Call != 0 && !spec.Callback:
 		keep(e.load(ctx, f.Call))
-	case spec.Kind == asl.KindHub && f.Args != nil:
+	case spec.Kind == asl.KindHub:
 		var args hubArgs
-		_ = decodeArgs(f.Args, &args) // the task itself reports bad ones
+		text, _ := x.Arguments(f) // the task itself reports bad ones
+		_ = decodeArgs(text, &args)
 		for _, name := range args.ExecutionArns {
 			keep(e.resolveTop(ctx, name, "wait for"))
 		}

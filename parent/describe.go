@@ -139,6 +139,9 @@ func (e *Engine) describeChild(ctx context.Context, t target) (Execution, interp
 	d.ExecutionArn, d.Name = t.run.ChildNames(t.child)
 	d.RedriveStatusReason = e.whyNotChild(ctx, t, &h)
 	d.RedriveStatus = maprun.ChildRedriveStatus(d.RedriveStatusReason)
+	if t.run.Express && h.Status == status.Running {
+		d.RedriveStatusReason = "" // as on AWS
+	}
 	return d, h, nil
 }
 
@@ -243,6 +246,10 @@ func (e *Engine) Definition(ctx context.Context, name string) (Machine, error) {
 	t, err := e.resolve(ctx, name)
 	if err != nil {
 		return Machine{}, err
+	}
+	// A run-user who was turned away may see that, but not what the machine does.
+	if m := e.registrationOf(ctx, t.record); t.NonStarter && !e.isAdmin(userOf(ctx)) && (m == nil || !e.allows(userOf(ctx), m)) {
+		return Machine{}, denied(userOf(ctx), t.Machine)
 	}
 	revision := t.latest().Revision
 	if t.child >= 0 {

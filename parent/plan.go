@@ -38,6 +38,7 @@ type planner struct {
 	engine *Engine
 	ctx    context.Context
 	record *record
+	chain  []*record // of a resume: from its root down to record
 
 	failures bool // some Map Run has failures that no redrive is about to run
 	chosen   bool // the request's choice selects a child
@@ -59,7 +60,7 @@ func (p *planner) frames(x *interp.Execution) error {
 		case f.State.Map != nil && f.Call != 0:
 			err = p.run(x, f)
 		case f.State.Task != nil && p.request.Resume:
-			err = p.calls(f)
+			err = p.calls(x, f)
 		}
 		if err != nil {
 			return err
@@ -100,9 +101,8 @@ func (p *planner) run(x *interp.Execution, f *interp.Frame) error {
 
 func (p *planner) count(s *maprun.State, plan *RunPlan) error {
 	redo := maprun.NewRedo(s, p.request, p.engine.now(), p.site.config.RedriveWindow())
-	survey, err := redo.Survey(p.engine.store, s)
-	plan.Redrive, plan.Skipped = survey.Selected.Sum(status.Unsuccessful).Children, survey.Skipped.Children
-	plan.Expired, plan.Full = survey.Expired.Children, survey.Full.Children
+	n, err := redo.Count(p.engine.store, s)
+	plan.Redrive, plan.Skipped, plan.Expired, plan.Full = n.Selected, n.Skipped, n.Expired, n.Full
 	plan.Kept, plan.Continue = s.Tally[status.Succeeded].Children, s.Tally[status.Running].Children
 	if pending := s.Tally[status.Pending].Children; redo.Choice.IsSet() {
 		plan.Skipped += pending
@@ -119,6 +119,12 @@ func (p *planner) count(s *maprun.State, plan *RunPlan) error {
 
 // children checks that the new processor can take over every unfinished STANDARD child.
 func (p *planner) children(parent *interp.Execution, s *maprun.State, state *asl.State) error {
+	// Most edits leave every state in place, and then no child needs reading.
+	if d, err := p.engine.storedDefinition(p.record, s.Revision); err == nil && !startsOthers(state.Map.Processor) {
+		if old := d.States[s.Name]; old != nil && old.Map != nil && interp.Keeps(old.Map.Processor, state.Map.Processor) {
+			return nil
+		}
+	}
 	setting := maprun.ChildSetting(*parent.Setting, s, state)
 	query := maprun.Query{Statuses: status.Unsuccessful | status.Of(status.Running, status.PendingRedrive)}
 	for row, err := range maprun.Scan(p.engine.store, s, query) {
@@ -140,9 +146,17 @@ func (p *planner) children(parent *interp.Execution, s *maprun.State, state *asl
 	return nil
 }
 
+// startsOthers reports whether a flow can start or await workflows or Map Runs, which have plans of their own.
+func startsOthers(flow *asl.Flow) bool {
+	return slices.ContainsFunc(flow.States, func(s *asl.State) bool {
+		return s.Task != nil && (s.Task.Kind == asl.KindWorkflow || s.Task.Kind == asl.KindHub) ||
+			s.Map != nil && (s.Map.Distributed || startsOthers(s.Map.Processor)) || slices.ContainsFunc(s.Branches, startsOthers)
+	})
+}
+
 // calls plans the resume of the workflows that a task called or awaits.
-func (p *planner) calls(f *interp.Frame) error {
-	called, err := p.engine.calledBy(p.ctx, f)
+func (p *planner) calls(x *interp.Execution, f *interp.Frame) error {
+	called, err := p.engine.calledBy(WithUser(p.ctx, p.record.RunUser), x, f)
 	if err != nil {
 		return err
 	}
@@ -154,12 +168,18 @@ func (p *planner) calls(f *interp.Frame) error {
 		case r.NonStarter:
 			p.plan.Notes = append(p.plan.Notes, fmt.Sprintf("%s was not allowed to begin, so it is started new.", r.Arn()))
 		case r.Status.Unsuccessful():
-			child, err := p.engine.planResume(p.ctx, r, ResumeRequest{}, true)
+			child, err := p.engine.planCalled(p.ctx, r, p.chain)
 			if err == nil {
-				err = p.engine.checkTasks(child.definition, child.router, true)
+				err = p.engine.checkReopening(p.ctx, r, child, kindResume)
+			}
+			if refusal, ok := errors.AsType[*Refusal](err); ok {
+				return refuse(refusal.Code, "%s calls %s: %w", p.record.Machine, r.Machine, err)
 			}
 			if err != nil {
 				return err
+			}
+			if p.engine.mayUse(p.ctx, r) != nil {
+				child.plan = Plan{} // whoever asks may not read that machine
 			}
 			child.plan.ExecutionArn, child.plan.Kind, child.plan.RunUser = r.Arn(), kindResume, r.RunUser
 			p.plan.Chain = append(p.plan.Chain, child.plan)

@@ -58,7 +58,9 @@ func notRedrivable(r *record, reason string) *Refusal {
 		advice = "raise limits.redriveWindow in the config, or start a new execution"
 	}
 	refusal := refuse(CodeNotRedrivable, "cannot redrive %s: %s; %s", r.Name, reason, advice)
-	refusal.Reason = reason
+	if refusal.Reason = reason; reason == maprun.ReasonFull {
+		refusal.Reason = "Execution has exceeded the maximum history event limit" // AWS words this one twice
+	}
 	return refusal
 }
 
@@ -213,7 +215,7 @@ func (e *Engine) reopen(ctx context.Context, r *record, kind string, dryRun bool
 		if err != nil {
 			return Plan{}, err
 		}
-		if err := e.checkTasks(o.definition, o.router, r.Registration != ""); err != nil {
+		if err := e.checkReopening(ctx, r, o, kind); err != nil {
 			return Plan{}, err
 		}
 		o.attempt.Initiator, o.attempt.RunUser, o.attempt.Revision = userOf(ctx), r.RunUser, o.definition.revision
@@ -225,14 +227,14 @@ func (e *Engine) reopen(ctx context.Context, r *record, kind string, dryRun bool
 
 		// An owner that remains is still closing the execution's Map Runs.
 		switch {
-		case live != nil && kind == kindRedrive && !o.rewind && live.site == o.site:
+		case live != nil && kind == kindRedrive && !o.rewind && live.site == o.site && !o.definition.SingleInstance:
 			if err = live.loop.Do(func() error { return o.apply(live) }); !errors.Is(err, runner.ErrEnded) {
 				return o.plan, err
 			}
 		case live == nil && (!owned || mayBeDead):
 			_, err = e.claim(ctx, r, o.workplace, o.apply)
 			if errors.Is(err, store.ErrBusy) {
-				return Plan{}, refuse(running.Code, "cannot %s %s: another instance is already running, and %s is single-instance; wait for that one to end", kind, r.Name, r.Machine)
+				return Plan{}, alreadyRunning(r, kind)
 			}
 			if !errors.Is(err, store.ErrOwned) {
 				return o.plan, err
@@ -249,6 +251,28 @@ func (e *Engine) reopen(ctx context.Context, r *record, kind string, dryRun bool
 			return Plan{}, err
 		}
 	}
+}
+
+// checkReopening finds what would keep a planned redrive or resume from running now.
+func (e *Engine) checkReopening(ctx context.Context, r *record, o *reopening, kind string) error {
+	if o.definition.SingleInstance && r.Status != status.Running {
+		others, err := e.store.List(ctx, store.Listing{Machine: r.Machine, Statuses: status.Of(status.Running), Limit: 1})
+		if err != nil {
+			return err
+		}
+		if len(others) > 0 {
+			return alreadyRunning(r, kind)
+		}
+	}
+	return e.checkTasks(o.definition, o.router, r.Registration != "")
+}
+
+func alreadyRunning(r *record, kind string) *Refusal {
+	code := CodeNotRedrivable
+	if kind == kindResume {
+		code = CodeNotResumable
+	}
+	return refuse(code, "cannot %s %s: another instance is already running, and %s is single-instance; wait for that one to end", kind, r.Name, r.Machine)
 }
 
 // apply is the reopening's first step, on the session's loop.

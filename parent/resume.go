@@ -28,7 +28,7 @@ func (e *Engine) Resume(ctx context.Context, req ResumeRequest) (Plan, error) {
 	if userOf(ctx) != "" && (req.File != "" || req.Command != nil || req.Workdir != "") {
 		return Plan{}, refuse(CodeAccessDenied, "only the local operator can name a file, a folder or a command")
 	}
-	return e.reopen(ctx, r, kindResume, req.DryRun, func(r *record) (*reopening, error) { return e.planResume(ctx, r, req, false) })
+	return e.reopen(ctx, r, kindResume, req.DryRun, func(r *record) (*reopening, error) { return e.planResume(ctx, r, req, nil) })
 }
 
 // whyNotResumable looks at everything but the definition's states. chained is for
@@ -79,7 +79,19 @@ func (e *Engine) rootOf(ctx context.Context, r *record) *record {
 	return root
 }
 
-func (e *Engine) planResume(ctx context.Context, r *record, req ResumeRequest, chained bool) (o *reopening, err error) {
+// planCalled plans the resume of a workflow that a task called or awaits. callers
+// is the chain above it, and the last of them holds that task.
+func (e *Engine) planCalled(ctx context.Context, r *record, callers []*record) (*reopening, error) {
+	if slices.ContainsFunc(callers, func(c *record) bool { return c.ID == r.ID }) {
+		return nil, refuse(CodeNotResumable, "cannot resume %s: through a hub, it waits for itself; edit that hub, or leave it out with --skip", r.Name)
+	}
+	if err := e.mayUse(WithUser(ctx, callers[len(callers)-1].RunUser), r); err != nil {
+		return nil, err
+	}
+	return e.planResume(ctx, r, ResumeRequest{}, callers)
+}
+
+func (e *Engine) planResume(ctx context.Context, r *record, req ResumeRequest, callers []*record) (o *reopening, err error) {
 	o = &reopening{request: maprun.Request{Resume: true}}
 	o.attempt.Kind = kindResume
 	if req.Attempt != 0 && req.Attempt != len(r.Attempts) {
@@ -99,7 +111,8 @@ func (e *Engine) planResume(ctx context.Context, r *record, req ResumeRequest, c
 	if problem == nil {
 		window = d.ResumeWindow
 	}
-	if why := e.whyNotResumable(ctx, r, window, chained); why != "" {
+	// A hub can also name an execution that no task started. That one keeps its own window.
+	if why := e.whyNotResumable(ctx, r, window, callers != nil && r.Caller != nil); why != "" {
 		return nil, refuse(CodeNotResumable, "cannot resume %s: %s", r.Name, why)
 	}
 	if problem != nil {
@@ -116,7 +129,8 @@ func (e *Engine) planResume(ctx context.Context, r *record, req ResumeRequest, c
 	if err != nil {
 		return nil, err
 	}
-	p := planner{engine: e, ctx: ctx, record: r, reopening: o}
+	x.AddParameters(d.Parameters)
+	p := planner{engine: e, ctx: ctx, record: r, reopening: o, chain: append(slices.Clip(callers), r)}
 	return o, p.frames(x)
 }
 

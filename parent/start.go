@@ -161,7 +161,7 @@ func (l *launch) describe(name string, input []byte, given map[string]json.RawMe
 		known = append(known, p.Name)
 	}
 	for _, name := range slices.Sorted(maps.Keys(given)) {
-		if !slices.Contains(known, name) {
+		if !slices.Contains(known, name) && l.refusal[0] != errPermission {
 			return refuse(CodeInvalid, "%s has no parameter %q; its Parameters are: %s", l.Machine, name, cmp.Or(strings.Join(known, ", "), "none"))
 		}
 		if l.Parameters == nil {

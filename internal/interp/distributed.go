@@ -96,12 +96,12 @@ func (x *Execution) runArn(f *Frame) string {
 }
 
 // RunRedriven records that the frame's Map Run has been redriven count times.
-func (x *Execution) RunRedriven(t *Turn, f *Frame, count int) {
+func (x *Execution) RunRedriven(t *Turn, f *Frame, runArn string, count int) {
 	if x.Status != status.Running || f.dropped {
 		return
 	}
-	f.last = f.brood
-	x.emit(t, f, &Event{Type: EventType{SubjectMapRun, Redriven}, State: f.State.Name, Detail: x.runArn(f), Number: int64(count)})
+	f.last = f.brood & broodEvent
+	x.emit(t, f, &Event{Type: EventType{SubjectMapRun, Redriven}, State: f.State.Name, Detail: runArn, Number: int64(count)})
 	x.touch(f)
 }
 

@@ -170,7 +170,7 @@ func (x *Execution) succeed(t *Turn, f *Frame, result []byte) error {
 
 func (x *Execution) addChild(t *Turn, f *Frame) (err error) {
 	fan := f.fan
-	c := &Frame{parent: f, index: fan.next, last: f.brood, earlier: f.earlier, path: childPath(f, fan.next)}
+	c := &Frame{parent: f, index: fan.next, last: f.brood & broodEvent, earlier: f.earlier, path: childPath(f, fan.next)}
 	if f.State.Type == asl.Parallel {
 		c.State, c.input = f.State.Branches[c.index].Start, fan.input
 	} else {

@@ -74,8 +74,9 @@ func hashName(name string) uint64 {
 	return h
 }
 
-// countVisit moves the state's counter to the end of visits and adds one.
-func (f *Frame) countVisit() {
+// countVisit moves the state's counter to the end of visits, and sets it to one
+// more than it was or than floor.
+func (f *Frame) countVisit(floor int) {
 	v := visit{state: hashName(f.State.Name)}
 	for i, old := range f.visits {
 		if old.state == v.state {
@@ -84,7 +85,7 @@ func (f *Frame) countVisit() {
 			break
 		}
 	}
-	v.count++
+	v.count = max(v.count, floor) + 1
 	f.visits = append(f.visits, v)
 }
 
@@ -94,6 +95,19 @@ func (f *Frame) Visit() uint64 {
 	v := f.visits[len(f.visits)-1]
 	return mix(mix(f.path^v.state) + uint64(v.count))
 }
+
+// visitFloor is where visits are counted from. After a rewind the root holds it,
+// ahead of its own visits and under no state's name.
+func (x *Execution) visitFloor() int {
+	if visits := x.root.visits; len(visits) > 0 && visits[0].state == 0 {
+		return visits[0].count
+	}
+	return 0
+}
+
+// broodEvent masks the part of a brood's name that is an event's id. A rewind
+// changes the rest.
+const broodEvent = 1<<32 - 1
 
 func (f *Frame) children() []*Frame {
 	if f.fan == nil {

@@ -3,6 +3,7 @@ package interp
 import (
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/maprun/maprun/internal/asl"
 )
@@ -77,6 +78,22 @@ func bind(f *Frame, flow *asl.Flow) error {
 	return nil
 }
 
+// Keeps reports whether every frame that binds to old is sure to bind to edited.
+func Keeps(old, edited *asl.Flow) bool {
+	named := make(map[string]*asl.State, len(edited.States))
+	for _, s := range edited.States {
+		named[s.Name] = s
+	}
+	for _, was := range old.States {
+		s := named[was.Name]
+		if s == nil || kindOf(s) != kindOf(was) || !slices.EqualFunc(was.Branches, s.Branches, Keeps) ||
+			s.Map != nil && !Keeps(was.Map.Processor, s.Map.Processor) {
+			return false
+		}
+	}
+	return true
+}
+
 // Unfinished yields the frames whose state was entered and never exited.
 func (x *Execution) Unfinished() iter.Seq[*Frame] {
 	return func(yield func(*Frame) bool) {
@@ -132,13 +149,27 @@ type Reopening struct {
 // Reopen runs again every state that was entered and never exited.
 func (x *Execution) Reopen(t *Turn, r Reopening) {
 	x.countRedrive(t, r.Details)
-	for _, p := range r.Parameters {
+	x.AddParameters(r.Parameters)
+	x.reopen(&x.root, r.Resume)
+	x.Recover(t)
+}
+
+// AddParameters gives the execution those that it does not have yet.
+func (x *Execution) AddParameters(parameters []asl.Variable) {
+	for _, p := range parameters {
 		if x.root.variable(p.Name) == nil {
 			x.root.assign([]asl.Variable{p})
 		}
 	}
-	x.reopen(&x.root, r.Resume)
-	x.Recover(t)
+}
+
+// Arguments returns what the frame's task would be given if it were scheduled now.
+func (x *Execution) Arguments(f *Frame) ([]byte, error) {
+	input, err := x.effectiveInput(f)
+	if err != nil {
+		return nil, err
+	}
+	return x.apply(f.State.Arguments, f, input)
 }
 
 func (x *Execution) countRedrive(t *Turn, details []byte) {
@@ -160,10 +191,13 @@ func (x *Execution) reopen(f *Frame, resume bool) {
 	task := f.State.Task
 	switch {
 	case task != nil:
-		args, call := f.Args, f.Call
+		args, call, started := f.Args, f.Call, f.submitted
 		f.clearWork()
 		if resume && (task.Kind == asl.KindHub || task.Kind == asl.KindWorkflow) && !task.Callback {
-			f.Args, f.Call, f.Resumed = args, call, true
+			f.Call, f.Resumed = call, true
+			if started { // otherwise its arguments may be what the resume puts right
+				f.Args = args
+			}
 		}
 	case f.startOver && !resume, f.State.Type == asl.Map && f.State.Map.Distributed && f.Call == 0:
 		f.clearWork()
@@ -198,5 +232,18 @@ func (x *Execution) Rewind() error {
 		return err
 	}
 	x.rewind, x.tail.frames = nil, nil
-	return x.assemble(frames)
+	if err := x.assemble(frames); err != nil {
+		return err
+	}
+	// What happened after this point is still stored. Renaming the broods leaves its
+	// frames behind, and counting visits from a new floor gives the states that run
+	// again, on other input, idempotency keys of their own.
+	generation := x.Redrives + 1
+	for f := range x.root.tree() {
+		if f.brood != 0 {
+			f.brood = int64(generation)<<32 | f.brood&broodEvent
+		}
+	}
+	x.root.visits = slices.Insert(x.root.visits, 0, visit{count: generation * MaxEvents})
+	return nil
 }

@@ -14,7 +14,7 @@ const maxVariableBytes = 10 << 20
 // advance takes a frame that is entering or reopening through one state.
 func (x *Execution) advance(t *Turn, f *Frame) {
 	if f.phase == entering {
-		f.countVisit()
+		f.countVisit(x.visitFloor())
 		x.emit(t, f, &Event{Type: stateEvent(f.State, Entered), State: f.State.Name, Data: f.input})
 		f.entered, f.enteredID, f.retries, f.Attempt = t.Now, f.last, nil, f.earlier
 	}

@@ -1,0 +1,3 @@
+functions:
+  fetch:
+    command: [sh, fetch.sh]

@@ -1,0 +1,3 @@
+// Package acceptance holds only tests: one for each rule in docs/redrive.md and
+// docs/resume.md, through the API or the command line, on a real engine.
+package acceptance
