@@ -7,6 +7,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/maprun/maprun/internal/status"
@@ -29,8 +32,10 @@ type Queue interface {
 const (
 	kindRoster  = "roster"
 	rosterEvery = time.Second
-	// In a bucket each write is a request, and one more record for others to read.
-	bucketRosterEvery = 5 * time.Second
+	// In a bucket each write is a record that stays. So while only the counts
+	// change, the time between writes doubles from the first of these to the second.
+	bucketRosterEvery   = 3 * time.Second
+	bucketRosterSlowest = time.Minute
 )
 
 // A roster is what an engine with a Queue tells other processes. The engine
@@ -41,6 +46,15 @@ type roster struct {
 	// Quiet is when its tasks will have ended, should this be its last word. In a
 	// bucket it is left out, as the lease there sees to that.
 	Quiet time.Time `json:"quiet,omitzero"`
+}
+
+// outline changes when a worker comes or goes, or an execution starts or stops waiting for one.
+func (r roster) outline() string {
+	names := slices.Sorted(maps.Keys(r.Unserved))
+	for _, w := range r.Workers {
+		names = append(names, w.Name)
+	}
+	return strings.Join(names, "\n")
 }
 
 func (e *Engine) ownRoster() roster {
@@ -70,17 +84,22 @@ func (e *Engine) openRoster(ctx context.Context) error {
 
 func (e *Engine) keepRoster(written []byte) {
 	var wrote time.Time
+	var outline string
+	interval := bucketRosterEvery
 	warned := map[[2]string]bool{}
 	for e.pause(context.Background(), rosterEvery) == nil {
 		r := e.ownRoster()
 		e.checkCommands(r.Workers, warned)
+		if now := r.outline(); now != outline {
+			outline, interval = now, bucketRosterEvery
+		}
 		data, _ := json.Marshal(r)
-		if bytes.Equal(data, written) || e.inBucket() && time.Since(wrote) < bucketRosterEvery {
+		if bytes.Equal(data, written) || e.inBucket() && time.Since(wrote) < interval {
 			continue
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), bucketRosterEvery)
 		if e.putRoster(ctx, e.roster, data) == nil { // a failing store is reported by the commits
-			written, wrote = data, time.Now()
+			written, wrote, interval = data, time.Now(), min(2*interval, bucketRosterSlowest)
 		}
 		cancel()
 	}

@@ -112,7 +112,7 @@ func TestAnOutsideServerTakesTheUsualCredentials(t *testing.T) {
 	seed, err := user.Seed()
 	must(t, err)
 	withJetStream := jwt.NewAccountClaims(accountKey)
-	withJetStream.Limits.MemoryStorage = streamBytes
+	withJetStream.Limits.MemoryStorage, withJetStream.Limits.Consumer = streamBytes, 10
 	creds, err := jwt.FormatUserConfig(sign(jwt.NewUserClaims(userKey), account), seed)
 	must(t, err)
 

@@ -141,8 +141,8 @@ func (l *link) receive(p *packet, now time.Time, handle func(kind int, r *pack.R
 	for lane := range lanes {
 		l.in[lane].announced = max(l.in[lane].announced, p.sent[lane])
 		if o, n := &l.out[lane], p.received[lane]; n > o.acked && n <= o.highest {
-			if o.buffer = o.buffer[n-o.acked:]; len(o.buffer) == 0 && cap(o.buffer) > maxChunk {
-				o.buffer = nil
+			if o.buffer = o.buffer[n-o.acked:]; len(o.buffer) == 0 {
+				o.buffer = nil // or it would pin a large payload
 			}
 			o.acked, o.sent, o.waited, o.resends = n, max(o.sent, n), now, 0
 		}

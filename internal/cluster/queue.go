@@ -225,7 +225,8 @@ func (q *Queue) pump() {
 		}
 		clear(q.due)
 		q.due = q.due[:0]
-		if q.announce {
+		// Each worker that joins asks for one, and all the others hear it too.
+		if q.announce && now.Sub(q.announced) >= min(time.Duration(len(q.peers)/16)*10*time.Millisecond, q.lease/ticksPerLease) {
 			q.announce, q.announced = false, now
 			a := announcement{q.conn.id, q.lease, q.wanted}
 			messages = append(messages, message{q.conn.announcements(), a.encode()})

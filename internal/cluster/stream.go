@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"time"
@@ -13,6 +12,9 @@ import (
 
 // streamBytes bounds the stream. A call that it turns away is sent again.
 const streamBytes = 64 << 20
+
+// maxMailboxes replaces the server's default of 1,000 consumers to a stream.
+const maxMailboxes = 100_000
 
 // requestTimeout is short, since a cluster that is electing a leader does not answer at all.
 const requestTimeout = 2 * time.Second
@@ -34,8 +36,12 @@ func (c *conn) ensureStream(ctx context.Context) (jetstream.Stream, error) {
 	}
 	config := jetstream.StreamConfig{Name: c.streamName(), Subjects: []string{c.mailbox("*")}, Replicas: 3,
 		Retention: jetstream.WorkQueuePolicy, Storage: jetstream.MemoryStorage,
-		Discard: jetstream.DiscardNew, MaxBytes: streamBytes, MaxAge: Lease}
+		Discard: jetstream.DiscardNew, MaxBytes: streamBytes, MaxAge: Lease, MaxConsumers: maxMailboxes}
 	stream, err = js.CreateStream(ctx, config)
+	if errors.Is(err, jetstream.ErrMaximumConsumersLimit) {
+		config.MaxConsumers = 0 // the account has a limit of its own
+		stream, err = js.CreateStream(ctx, config)
+	}
 	if _, refused := errors.AsType[*jetstream.APIError](err); refused {
 		config.Replicas = 1 // fewer than three servers are up
 		stream, err = js.CreateStream(ctx, config)
@@ -72,12 +78,12 @@ type mailbox struct {
 	consumer jetstream.ConsumeContext
 }
 
-func (c *conn) openMailbox(ctx context.Context, handle func([]byte), broken func()) (*mailbox, error) {
+func (c *conn) openMailbox(ctx context.Context, id string, handle func([]byte), broken func()) (*mailbox, error) {
 	stream, err := c.ensureStream(ctx)
 	if err != nil {
 		return nil, err
 	}
-	m := &mailbox{id: rand.Text(), stream: stream}
+	m := &mailbox{id: id, stream: stream}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	consumer, err := stream.CreateConsumer(ctx, jetstream.ConsumerConfig{Name: m.id, FilterSubject: c.mailbox(m.id),

@@ -3,8 +3,10 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
+	mathrand "math/rand/v2"
 	"os"
 	"strings"
 	"sync"
@@ -113,26 +115,12 @@ func (w *worker) connect(ctx context.Context) (err error) {
 
 // keepMailbox opens a mailbox, and another whenever that one is in doubt.
 func (w *worker) keepMailbox(ctx context.Context) {
-	for failing, told := time.Now(), false; ctx.Err() == nil; {
-		box, err := w.conn.openMailbox(ctx, w.receive, w.doubt.ring)
-		if err != nil {
-			w.setMailbox("")
-			if !w.conn.nats.IsConnected() {
-				failing = time.Now()
-			} else if time.Since(failing) > Lease {
-				w.conn.warn(fmt.Sprintf("This worker cannot use the JetStream stream %s, and is still trying: %v", w.conn.streamName(), err))
-				w.conn.dropStream(ctx)
-				failing = time.Now()
-			}
-			select {
-			case <-ctx.Done():
-			case <-w.doubt:
-			case <-time.After(200 * time.Millisecond):
-			}
-			continue
+	for first := true; ; first = false {
+		box := w.awaitMailbox(ctx)
+		if box == nil {
+			return
 		}
-		if w.setMailbox(box.id); !told {
-			told = true
+		if w.setMailbox(box.id); first {
 			w.conn.notice(fmt.Sprintf("Worker %s is serving %s, %d at once, for the queue at %s.",
 				w.Label, strings.Join(w.Functions.Names(), ", "), w.Slots, w.where()))
 		}
@@ -142,8 +130,33 @@ func (w *worker) keepMailbox(ctx context.Context) {
 		case <-w.doubt:
 		}
 		box.close()
-		failing = time.Now()
 	}
+}
+
+// awaitMailbox returns nil only when ctx ends.
+func (w *worker) awaitMailbox(ctx context.Context) *mailbox {
+	// A request that timed out may have worked, so the next asks for the same consumer.
+	id, failing := rand.Text(), time.Now()
+	for ctx.Err() == nil {
+		box, err := w.conn.openMailbox(ctx, id, w.receive, w.doubt.ring)
+		if err == nil {
+			return box
+		}
+		w.setMailbox("")
+		if !w.conn.nats.IsConnected() {
+			failing = time.Now()
+		} else if time.Since(failing) > Lease && ctx.Err() == nil {
+			w.conn.warn(fmt.Sprintf("This worker cannot use the JetStream stream %s, and is still trying: %v", w.conn.streamName(), err))
+			w.conn.dropStream(ctx)
+			id, failing = rand.Text(), time.Now()
+		}
+		select {
+		case <-ctx.Done():
+		case <-w.doubt:
+		case <-time.After(100*time.Millisecond + mathrand.N(1+time.Since(failing)/4)):
+		}
+	}
+	return nil
 }
 
 func (w *worker) setMailbox(id string) {
