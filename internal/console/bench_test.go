@@ -46,6 +46,7 @@ func BenchmarkPages(b *testing.B) {
 		{"item", func(n int) string { return fmt.Sprintf("/runs/run/items/%d", n-50) }},
 		{"redrive-dialog", fixed("/executions/run/redrive")},
 		{"group-dialog", fixed("/executions/run/redrive?group=2")},
+		{"item-dialog", func(n int) string { return fmt.Sprintf("/executions/run/redrive?item=%d", n-50) }},
 		{"resume-dialog", fixed("/executions/run/resume")},
 	} {
 		for _, size := range sizes {

@@ -98,6 +98,11 @@ type chart struct {
 	Summary     string   // for those who cannot see it
 }
 
+const (
+	maxColumns   = 48
+	widestColumn = 12
+)
+
 type column struct {
 	X, Y, Width, Height float64
 	Title               string
@@ -109,33 +114,43 @@ func newChart(values []float64, titles []string, fill float64) chart {
 	unit := 2 * math.Pow(10, math.Floor(math.Log10(peak/2)))
 	top := math.Ceil(peak/unit) * unit
 	c, slot := chart{Top: rate(top), Middle: rate(top / 2)}, 100/float64(len(values))
+	width := min(slot*fill, widestColumn)
 	for i, v := range values {
 		height := round(100 * v / top)
 		if v > 0 {
 			height = max(height, 1)
 		}
-		c.Columns = append(c.Columns, column{round(slot * (float64(i) + (1-fill)/2)), round(100 - height), round(slot * fill), height, titles[i]})
+		c.Columns = append(c.Columns, column{round(slot*float64(i) + (slot-width)/2), round(100 - height), round(width), height, titles[i]})
 	}
 	return c
 }
 
-const maxColumns = 48
-
-func throughputChart(samples []parent.Sample) chart {
+// throughputChart runs to the present while the run is open, so that a stall shows as a gap.
+func throughputChart(run parent.MapRun, now time.Time) chart {
+	samples := run.Throughput
 	if len(samples) < 2 || samples[len(samples)-1].Ended == 0 {
 		return chart{}
 	}
-	var rates []float64
-	var titles []string
-	last, start := len(samples)-1, samples[0].Time
-	for i, step := 0, (last+maxColumns-1)/maxColumns; i < last; i += step {
-		from, to := samples[i], samples[min(i+step, last)]
-		// The newest column may have only just begun, and a few items in a moment would make it a spike.
-		length := max(to.Time.Sub(from.Time), samples[min(step, last)].Time.Sub(start)/2, time.Millisecond)
-		perSecond := float64(to.Ended-from.Ended) / length.Seconds()
-		rates, titles = append(rates, perSecond), append(titles, rate(perSecond)+" a second, at "+span(to.Time.Sub(start)))
+	start, end := samples[0].Time, samples[len(samples)-1].Time
+	if run.Status == parent.Running && now.After(end) {
+		end = now
 	}
-	c, whole := newChart(rates, titles, 0.8), samples[last].Time.Sub(start)
+	// Each column is a whole number of the samples' intervals.
+	interval := max(samples[1].Time.Sub(start), time.Millisecond)
+	whole := max(end.Sub(start), interval)
+	width := interval * ((whole-1)/(interval*maxColumns) + 1)
+	rates := make([]float64, (whole-1)/width+1)
+	for i, s := range samples[1:] {
+		rates[min(int(time.Duration(i)*interval/width), len(rates)-1)] += float64(s.Ended - samples[i].Ended)
+	}
+	titles := make([]string, len(rates))
+	for i := range rates {
+		from := time.Duration(i) * width
+		// The newest column may have only just begun, and a few items in a moment would make it a spike.
+		rates[i] /= max(min(width, whole-from), width/2).Seconds()
+		titles[i] = rate(rates[i]) + " a second, from " + span(from)
+	}
+	c := newChart(rates, titles, 0.8)
 	c.Labels = []string{"0", span(whole / 2), span(whole)}
 	c.Summary = "At most " + rate(slices.Max(rates)) + " items a second, over " + span(whole)
 	return c

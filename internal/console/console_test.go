@@ -89,12 +89,27 @@ func TestChainResumesFromItsRootAndOnlyOnce(t *testing.T) {
 
 	s.get("/executions/called/resume").says(200, "resumes from its root").omits("What will run")
 	root := s.get("/executions/called").says(200, "Resume is not available", "Called by night").follow("Go to the root, night")
-	dialog := root.says(200, "Calls called").follow("Resume from failure").says(200, "It also resumes called", "3 will run again")
+	dialog := root.says(200, "Calls called", "The workflow called ended as FAILED").follow("Resume from failure").says(200, "It also resumes called", "3 will run again")
 	dialog.submit().says(200, "Resumed")
 	s.wait("night")
 	dialog.submit().says(409, "each attempt is resumed once")
 	if s.calls.Load() != 13 {
 		t.Errorf("%d calls, want 13", s.calls.Load())
+	}
+}
+
+func TestResumeDialogChecksTheEditedProcessor(t *testing.T) {
+	s := newSite(t, "")
+	s.run("june", 10, someFail)
+	const task = `"Resize":{"Type":"Task","Resource":"` + lambda + `resize",`
+	for want, edit := range map[string]*strings.Replacer{
+		"3 will run again":            strings.NewReplacer(task, task+`"TimeoutSeconds":9,`),
+		"no longer in the same place": strings.NewReplacer(`"Resize"`, `"Shrink"`),
+		"has changed type":            strings.NewReplacer(task, `"Resize":{"Type":"Pass",`),
+	} {
+		_, err := s.engine.UpdateMachine(t.Context(), parent.MachineRequest{Name: "thumbnails", Definition: edit.Replace(thumbnails)})
+		s.must(err)
+		s.get("/executions/june/resume").says(200, want)
 	}
 }
 

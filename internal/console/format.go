@@ -40,7 +40,7 @@ var functions = template.FuncMap{
 	"took":         took,
 	"clip":         clip,
 	"sentence":     sentence,
-	"message":      parent.Message,
+	"message":      message,
 	"snippet":      func(n int, data json.RawMessage) string { return clip(n, string(data[:min(len(data), n+1)])) },
 	"showJSON":     showJSON,
 	"payload":      func(title, url string, data json.RawMessage) payload { return payload{title, url, data} },
@@ -107,7 +107,18 @@ func sentence(text string) string {
 	case "a", "an", "cannot", "it", "its", "no", "nothing", "only", "several", "the", "there", "this":
 		text = capital(text)
 	}
+	text, _, _ = strings.Cut(text, `: "maprun resume arn:`) // the page links to the root instead
 	return strings.TrimSuffix(clip(4000, text), ".") + "."
+}
+
+// message returns the part of a cause that a person reads. The cause of a failed
+// call to a workflow is that workflow's whole description.
+func message(cause string) string {
+	var called struct{ ExecutionArn, Status, Error, Cause string }
+	if !strings.Contains(cause, `"ExecutionArn"`) || json.Unmarshal([]byte(cause), &called) != nil || called.Status == "" {
+		return parent.Message(cause)
+	}
+	return strings.TrimSpace(fmt.Sprintf("The workflow %s ended as %s. %s\n%s", nameOf(called.ExecutionArn), called.Status, called.Error, message(called.Cause)))
 }
 
 func unsuccessful(s parent.Status) bool {

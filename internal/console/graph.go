@@ -53,6 +53,7 @@ type box struct {
 	// These come from an execution.
 	Status parent.Status
 	URL    string
+	Ahead  bool // not reached
 }
 
 type edge struct {
@@ -180,7 +181,7 @@ func kindOf(s *asl.State) string {
 // newBox sizes a state, with its branches side by side inside it.
 func newBox(s *asl.State) (box, error) {
 	b := box{state: s, Name: s.Name, Label: clip(36, s.Name), Kind: kindOf(s), Height: stateHeight}
-	b.Width = max(stateWidth, 56+textWidth(b.Label, letterWidth), 56+textWidth(b.Kind+" · Interrupted", smallLetterWidth))
+	b.Width = max(stateWidth, 56+textWidth(b.Label, letterWidth), 56+textWidth(b.Kind+" · in each child", smallLetterWidth))
 	width := float64(padding)
 	for _, flow := range innerFlows(s) {
 		f, err := layOut(flow, false)
@@ -270,6 +271,17 @@ type graph struct {
 	Figure figure
 	List   []box // in place of a figure
 	Note   string
+}
+
+// Fit names the narrowest window in which the figure can shrink to fit and still be read.
+func (g graph) Fit() string {
+	switch {
+	case g.Figure.Width <= 500:
+		return "phone"
+	case g.Figure.Width <= 950:
+		return "desk"
+	}
+	return "none"
 }
 
 // graph marks a copy of the drawing with an execution's trail, which may be nil.

@@ -99,7 +99,8 @@ func (c *console) run(w http.ResponseWriter, r *http.Request) (err error) {
 	if v.Items, err = c.engine.Items(ctx, req); err != nil {
 		return err
 	}
-	v.Pace, v.Rates, v.Times = paceOf(v.MapRun, time.Now()), throughputChart(v.Throughput), durationChart(v.Durations)
+	now := time.Now()
+	v.Pace, v.Rates, v.Times = paceOf(v.MapRun, now), throughputChart(v.MapRun, now), durationChart(v.Durations)
 	return render(w, r, page{Template: "run", Title: v.State + " · " + v.Owner.Name + " · " + statusName(v.Status), Body: v,
 		Refresh: refresh(v.Status == parent.Running || v.Owner.Status == parent.Running)})
 }

@@ -24,7 +24,7 @@ type trail struct {
 	states    map[string]*asl.State
 	visits    map[string]*visit
 	runs      map[string]string // each Distributed Map's latest run
-	note      string
+	note      string            // why some events are missing
 }
 
 type visit struct {
@@ -103,11 +103,11 @@ func (t *trail) follow(e parent.Event) {
 			}
 		}
 	}
-	if is("Exited") {
+	if is("Exited") || t.note == "" {
 		return
 	}
-	// Whatever holds a busy state is open, even if its own events were not read.
-	for outer := t.outer(s); outer != nil && t.note != ""; outer = t.outer(outer) {
+	// Whatever holds a busy state is open, even if its own events are missing.
+	for outer := t.outer(s); outer != nil; outer = t.outer(outer) {
 		t.visit(outer).open = max(t.visit(outer).open, 1)
 	}
 }
@@ -153,9 +153,7 @@ func (t *trail) status(s *asl.State) parent.Status {
 		around = t.status(outer)
 	}
 	switch {
-	case around == parent.Running || around == interrupted:
-		return around
-	case around == parent.Aborted || around == parent.TimedOut:
+	case around == parent.Running, around == interrupted, around == parent.Aborted, around == parent.TimedOut:
 		return around
 	case v.aborted && !v.failed:
 		return parent.Aborted
@@ -165,11 +163,20 @@ func (t *trail) status(s *asl.State) parent.Status {
 
 // mark adds what the trail knows to a box.
 func (t *trail) mark(b box) box {
-	if t != nil {
-		b.Status = t.status(b.state)
-		if run := t.runs[b.Name]; run != "" {
-			b.URL = runURL(run)
+	if t == nil {
+		return b
+	}
+	// What is inside a Distributed Map has a status in each child, and none here.
+	for outer := t.outer(b.state); outer != nil; outer = t.outer(outer) {
+		if outer.Map != nil && outer.Map.Distributed {
+			b.Kind += " · in each child"
+			return b
 		}
+	}
+	b.Status = t.status(b.state)
+	b.Ahead = b.Status == "" && t.note == ""
+	if run := t.runs[b.Name]; run != "" {
+		b.URL = runURL(run)
 	}
 	return b
 }

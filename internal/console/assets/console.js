@@ -110,5 +110,13 @@ document.addEventListener("submit", (event) => {
   addEventListener("pageshow", () => (button.disabled = false), { once: true });
 });
 
+// A graph that is larger than its frame opens at the state that needs attention.
+function aimGraph(graph) {
+  const state = [...graph.querySelectorAll(".FAILED, .TIMED_OUT, .RUNNING, .INTERRUPTED")].pop() ?? graph.querySelector(".start");
+  const [frame, target] = [graph.getBoundingClientRect(), state.getBoundingClientRect()];
+  graph.scrollBy(target.left + target.width / 2 - frame.left - frame.width / 2, target.top - frame.top - frame.height / 2);
+}
+
 localize(document);
+document.querySelectorAll(".graph").forEach(aimGraph);
 keepFresh();
