@@ -59,3 +59,12 @@ bench-docs:
 .PHONY: dist
 dist:
 	GO=$(GO) .ci/dist $(VERSION)
+
+# See docs/guarantees.md. FIRST is the first seed of both parts.
+SEEDS ?= 10000
+KILLS ?= 1000
+FIRST ?= 1
+.PHONY: soak
+soak:
+	cd internal/simulation && $(TEST_ENV) $(GO) test -timeout 0 -run TestSeeds -seeds $(SEEDS) -first $(FIRST)
+	cd internal/killtest && $(TEST_ENV) $(GO) test -timeout 0 -run TestKills -kills $(KILLS) -first $(FIRST)

@@ -3,6 +3,8 @@ package simulation
 import (
 	"encoding/json"
 	"fmt"
+
+	"github.com/maprun/maprun/internal/arn"
 )
 
 type fields = map[string]any
@@ -22,11 +24,13 @@ func (s *scenario) definition(revision int) []byte {
 type renderer struct {
 	states   fields
 	revision int
+	variable string // holds a copy of the latest sum
 }
 
 func render(flow []*step, revision int) fields {
-	r := renderer{fields{}, revision}
-	return fields{"StartAt": r.flow(flow, ""), "States": r.states}
+	r := renderer{fields{}, revision, "sum" + flow[0].name}
+	start := r.add(r.variable, fields{"Type": "Pass", "Assign": fields{r.variable + ".$": "$.sum"}}, r.flow(flow, ""))
+	return fields{"StartAt": start, "States": r.states}
 }
 
 func (r renderer) flow(flow []*step, next string) string {
@@ -70,6 +74,15 @@ func (r renderer) step(s *step, next string) string {
 		state["Catch"] = []fields{{"ErrorEquals": []string{"States.ALL"}, "ResultPath": nil, "Next": next}}
 	}
 	r.add(s.name, state, next)
+	inner := fields{"at.$": fmt.Sprintf("States.Format('{}.{}/%s', $.at, $.lap)", s.name), "sum.$": "$.sum", "lap": 0}
+	if s.kind == kindCall {
+		state["Type"], state["Resource"] = "Task", "arn:aws:states:::states:startExecution.sync:2"
+		state["Parameters"] = fields{"StateMachineArn": arn.Machine(s.name), "Input": inner}
+		if state["ResultSelector"] = (fields{"at.$": "$.Output.at", "sum.$": "$.Output.sum"}); s.gathers() {
+			state["ResultPath"] = "$.part"
+		}
+		return s.name
+	}
 	if s.kind != kindParallel {
 		return r.mapState(s, state)
 	}
@@ -77,14 +90,14 @@ func (r renderer) step(s *step, next string) string {
 	for _, flow := range s.flows {
 		branches = append(branches, render(flow, r.revision))
 	}
-	state["Type"], state["Branches"] = "Parallel", branches
-	state["Parameters"] = fields{"at.$": fmt.Sprintf("States.Format('{}.{}/%s', $.at, $.lap)", s.name), "sum.$": "$.sum", "lap": 0}
+	state["Type"], state["Branches"], state["Parameters"] = "Parallel", branches, inner
 	return s.name
 }
 
 func (r renderer) task(s *step, next string) string {
-	call := fields{"state": s.name, "revision": r.revision, "data.$": "$"}
-	state := fields{"Type": "Task", "Resource": "arn:aws:lambda:us-east-1:123456789012:function:work", "Parameters": call}
+	call := fields{"state": s.name, "revision": r.revision, "data.$": "$", "variable.$": "$" + r.variable}
+	state := fields{"Type": "Task", "Resource": "arn:aws:lambda:us-east-1:123456789012:function:work", "Parameters": call,
+		"Assign": fields{r.variable + ".$": "$.sum"}}
 	if s.callback {
 		call["token.$"] = "$$.Task.Token"
 		state["Resource"], state["TimeoutSeconds"] = "arn:aws:states:::lambda:invoke.waitForTaskToken", 2

@@ -14,6 +14,7 @@ type datum struct {
 	Lap   int     `json:"lap"`
 	Sum   string  `json:"sum"`
 	Parts []datum `json:"parts,omitempty"`
+	Part  *datum  `json:"part,omitempty"` // from a called workflow
 	Pad   string  `json:"pad,omitempty"`
 }
 
@@ -30,6 +31,9 @@ func (d datum) place(state string) string { return fmt.Sprintf("%s.%d/%s", d.At,
 // through returns the output of a task that is given d.
 func (d datum) through(state string) datum {
 	sum := hash(state, d.Sum)
+	if d.Part != nil {
+		d.Parts = []datum{*d.Part}
+	}
 	for _, part := range d.Parts {
 		sum = hash(sum, part.At, part.Sum)
 	}
@@ -38,11 +42,12 @@ func (d datum) through(state string) datum {
 
 // A model is what a scenario's definition means, worked out without the engine.
 type model struct {
-	seed     uint64
+	*scenario
 	output   datum
 	visits   map[string]*visit
 	children map[string]datum // the output of each item
 	maps     map[string]*step
+	calls    []*step
 }
 
 // A visit is one task of one item, in one lap.
@@ -60,6 +65,7 @@ type setting struct {
 	repeats  bool // its success can be run again within one execution or child
 	rekeyed  bool // a Retry can run it again in a new Map Run
 	express  bool
+	called   bool  // in a workflow that a task started, and that a redrive starts anew
 	run      *step // the innermost Distributed Map
 	slots    []slot
 }
@@ -72,12 +78,12 @@ type slot struct {
 }
 
 func newModel(s *scenario) *model {
-	m := &model{seed: s.seed, visits: map[string]*visit{}, children: map[string]datum{}, maps: map[string]*step{}}
-	m.output, _ = m.flow(s.flow, firstDatum, nil, setting{})
+	m := &model{scenario: s, visits: map[string]*visit{}, children: map[string]datum{}, maps: map[string]*step{}}
+	m.output, _ = m.walk(s.flow, firstDatum, nil, setting{})
 	return m
 }
 
-func (m *model) flow(flow []*step, d datum, after []*visit, in setting) (datum, []*visit) {
+func (m *model) walk(flow []*step, d datum, after []*visit, in setting) (datum, []*visit) {
 	for _, s := range flow {
 		switch s.kind {
 		case kindWait:
@@ -90,7 +96,7 @@ func (m *model) flow(flow []*step, d datum, after []*visit, in setting) (datum, 
 		case kindLoop:
 			for d.Lap < s.times {
 				d.Lap++
-				d, after = m.flow(s.flows[0], d, after, in)
+				d, after = m.walk(s.flows[0], d, after, in)
 			}
 			d.Lap = 0
 		default:
@@ -107,17 +113,24 @@ func (m *model) visit(state string, d datum, after []*visit, in setting) *visit 
 }
 
 func (m *model) container(s *step, d datum, after []*visit, in setting) (datum, []*visit) {
-	in.optional, in.rekeyed, in.repeats = in.optional || s.forgives(), in.rekeyed || s.retry, in.repeats || s.retry
+	startsOver := s.retry || m.oversize
+	in.optional, in.rekeyed, in.repeats = in.optional || s.forgives(), in.rekeyed || startsOver, in.repeats || startsOver
+	if s.kind == kindCall {
+		in = setting{optional: in.optional, rekeyed: in.rekeyed, called: true}
+		if !slices.Contains(m.calls, s) {
+			m.calls = append(m.calls, s)
+		}
+	}
 	if s.distributed() {
 		m.maps[s.name], in.run, in.express, in.repeats = s, s, s.kind == kindExpress, s.kind == kindExpress
 	}
 	var parts []datum
 	ends := slices.Clone(after)
 	part := func(flow []*step, at string, in setting) {
-		output, end := m.flow(flow, datum{At: at, Sum: d.Sum}, after, in)
+		output, end := m.walk(flow, datum{At: at, Sum: d.Sum}, after, in)
 		parts, ends, m.children[at] = append(parts, output), append(ends, end...), output
 	}
-	if s.kind == kindParallel {
+	if s.kind == kindParallel || s.kind == kindCall {
 		for _, flow := range s.flows {
 			part(flow, d.place(s.name), in)
 		}
@@ -125,7 +138,7 @@ func (m *model) container(s *step, d datum, after []*visit, in setting) (datum, 
 	for i := 0; i < s.times; i += max(s.batch, 1) {
 		inner := in
 		// A Map Run that has been given up lets its EXPRESS children finish, beside those of a Retry's new one.
-		if !in.rekeyed {
+		if !in.rekeyed && !in.called {
 			inner.slots = append(slices.Clip(in.slots), slot{s, d.place(s.name), i})
 		}
 		part(s.flows[0], fmt.Sprintf("%s#%d", d.place(s.name), i), inner)

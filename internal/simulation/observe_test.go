@@ -120,7 +120,9 @@ func (w *world) lookAtRuns(p *process, runs []parent.MapRun, quiet bool) bool {
 }
 
 func nestsRuns(s *step) bool {
-	return slices.ContainsFunc(slices.Concat(s.flows...), func(inner *step) bool { return inner.distributed() || nestsRuns(inner) })
+	return slices.ContainsFunc(slices.Concat(s.flows...), func(inner *step) bool {
+		return inner.distributed() || inner.kind != kindCall && nestsRuns(inner)
+	})
 }
 
 // lookInside checks the Map Runs that a run's children started.

@@ -177,7 +177,7 @@ func (w *world) act(p *process, r round) {
 	e, _ := w.look(p, false)
 	w.locked(func() { w.workers.stopped, w.workers.chosen = false, nil })
 	if !w.seen.exists {
-		w.seen.exists = p.call("start", func(ctx context.Context) error {
+		w.seen.exists = w.register(p, p.CreateMachine, 0) && p.call("start", func(ctx context.Context) error {
 			input, _ := json.Marshal(firstDatum)
 			_, err := p.Start(ctx, parent.StartRequest{Name: jobName, Definition: w.definition(0), Input: input, First: w.first})
 			return err
@@ -188,6 +188,7 @@ func (w *world) act(p *process, r round) {
 	switch {
 	case r.action == resume:
 		w.locked(func() { w.seen.revision = 1 })
+		w.register(p, p.UpdateMachine, 1)
 		w.reopen(p, resume, func(ctx context.Context) (parent.Plan, error) {
 			return p.Resume(ctx, parent.ResumeRequest{Name: jobName, Definition: string(w.definition(1))})
 		})
@@ -204,7 +205,14 @@ func (w *world) act(p *process, r round) {
 		}
 	case r.action == subset && len(e.MapRuns) > 0:
 		run := pick(dice, e.MapRuns...)
-		first := dice.Int64N(run.ExecutionCounts.Total/2 + 1)
+		var first int64
+		p.call("look for a failure", func(ctx context.Context) error {
+			page, err := p.Items(ctx, parent.ItemsRequest{Name: run.MapRunArn, Statuses: []parent.Status{parent.Failed, parent.Aborted}})
+			if len(page.Items) > 0 {
+				first = pick(dice, page.Items...).Index
+			}
+			return err
+		})
 		req.MapRunArn, req.Items = run.MapRunArn, []parent.Range{{First: first, Last: first + dice.Int64N(4)}}
 		if dice.IntN(3) == 0 {
 			req.Errors = []string{errBroken, errFlaky}
@@ -217,6 +225,17 @@ func (w *world) act(p *process, r round) {
 		}
 	}
 	w.redrive(p, redrive, parent.RedriveRequest{Name: jobName})
+}
+
+// register creates or updates the workflows that the definition calls.
+func (w *world) register(p *process, put func(context.Context, parent.MachineRequest) (parent.Machine, error), revision int) bool {
+	return !slices.ContainsFunc(w.model.calls, func(s *step) bool {
+		return !p.call("register "+s.name, func(ctx context.Context) error {
+			definition, _ := json.Marshal(render(s.flows[0], revision))
+			_, err := put(ctx, parent.MachineRequest{Name: s.name, Definition: string(definition)})
+			return err
+		})
+	})
 }
 
 func (w *world) dryRun(p *process, req parent.RedriveRequest) bool {
@@ -233,6 +252,7 @@ func (w *world) redrive(p *process, what action, req parent.RedriveRequest) bool
 
 func (w *world) reopen(p *process, what action, f func(context.Context) (parent.Plan, error)) bool {
 	var plan parent.Plan
+	w.locked(func() { w.workers.attempts++ })
 	ok := p.call(string(what), func(ctx context.Context) (err error) {
 		plan, err = f(ctx)
 		return err
@@ -240,6 +260,7 @@ func (w *world) reopen(p *process, what action, f func(context.Context) (parent.
 	w.locked(func() {
 		if ok && plan.Kind == "continue" {
 			w.counts["continue"]++
+			w.workers.attempts--
 		} else if ok {
 			w.counts[string(what)]++
 			w.seen.attempts++
@@ -302,7 +323,8 @@ func (w *world) finish() {
 			})
 		}
 	}
-	if e.Status != parent.Succeeded && w.sound() {
+	// A called workflow that was left running goes on under its old definition, and may fail once more.
+	for n := 0; n <= len(w.model.calls) && e.Status != parent.Succeeded && w.sound(); n++ {
 		w.act(p, round{action: resume})
 		e = w.settle(p)
 	}
@@ -318,7 +340,7 @@ func (w *world) finish() {
 		}
 	}
 	for j := range w.workers.running {
-		if !j.process.dead {
+		if !j.process.dead && !j.visit.called {
 			w.violation("the execution has closed, but %s is still running", j.visit.place)
 		}
 	}

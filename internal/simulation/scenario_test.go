@@ -17,6 +17,7 @@ type scenario struct {
 	failures     float64 // the share of tasks that fail for a while
 	bucketErrors float64 // the share of requests that fail
 	padding      int     // the most bytes that a task adds to its output
+	oversize     bool    // tasks can fail with States.DataLimitExceeded, after which a redrive starts over
 	rounds       []round
 }
 
@@ -60,7 +61,7 @@ func pick[T any](r *rand.Rand, options ...T) T { return options[r.IntN(len(optio
 func newScenario(seed uint64) *scenario {
 	r := rand.New(rand.NewPCG(seed, 0))
 	g := generator{Rand: r}
-	s := &scenario{seed: seed, flow: g.top(), inBucket: r.IntN(5) == 0, failures: pick(r, 0, 0.05, 0.15, 0.15, 0.4),
+	s := &scenario{seed: seed, flow: g.top(), inBucket: r.IntN(5) == 0, failures: pick(r, 0, 0.1, 0.2, 0.3, 0.4),
 		bucketErrors: pick(r, 0, 0, 0, 0.01, 0.04), padding: pick(r, 0, 0, 0, 0, 1500, 12_000)}
 	if r.IntN(10) == 0 {
 		s.timeout = 1 + r.IntN(3)
@@ -68,10 +69,17 @@ func newScenario(seed uint64) *scenario {
 	if r.IntN(10) == 0 {
 		s.first = 1 + r.Int64N(3)
 	}
-	for range 1 + r.IntN(5) {
+	s.oversize = r.IntN(12) == 0
+	points := 50.0
+	if r.IntN(200) == 0 { // enough commits for snapshots of the journal
+		long := &step{kind: pick(r, kindStandard, kindExpress), name: "Long", times: 330, limit: 1, runAll: true, writer: true,
+			flows: [][]*step{{g.step(kindTask)}}}
+		s.flow, s.inBucket, s.timeout, s.padding, s.bucketErrors, points = []*step{long}, true, 0, 0, 0, 1500
+	}
+	for range 2 + r.IntN(5) {
 		next := round{action: pick(r, redrive, redrive, redrive, subset, subset, tolerated, twins, resume),
 			mishap: pick(r, nothing, nothing, powerCut, powerCut, powerCut, kill, diskFull, partition, drain, closeDown, stop, stop, stopChild, updateRuns),
-			after:  int(math.Pow(50, r.Float64())), seat: pick(r, 0, 0, 0, 1), hasty: r.IntN(2) == 0}
+			after:  int(math.Pow(points, math.Sqrt(r.Float64()))), seat: pick(r, 0, 0, 0, 1), hasty: r.IntN(2) == 0}
 		if r.IntN(3) == 0 {
 			next.delay = latency(r, 300*time.Millisecond)
 		}
@@ -89,6 +97,7 @@ const (
 	kindTask     kind = "Task"
 	kindWait     kind = "Wait"
 	kindLoop     kind = "Loop"
+	kindCall     kind = "Call"
 	kindParallel kind = "Parallel"
 	kindInline   kind = "Inline"
 	kindStandard kind = "Standard"
@@ -152,12 +161,12 @@ func (g *generator) flow(tasks int, express, inLoop bool) (flow []*step) {
 	for range n {
 		kinds := []kind{kindTask, kindTask, kindTask, kindTask, kindTask, kindWait}
 		if tasks >= 2 {
-			kinds = []kind{kindTask, kindParallel, kindParallel, kindInline, kindLoop, kindStandard, kindStandard, kindExpress}
+			kinds = []kind{kindTask, kindParallel, kindParallel, kindInline, kindLoop, kindStandard, kindStandard, kindExpress, kindCall}
 		}
 		switch k := pick(g.Rand, kinds...); {
 		case k == kindWait:
 			flow = append(flow, g.step(k))
-		case k == kindTask, k == kindLoop && inLoop, express && (k == kindStandard || k == kindExpress):
+		case k == kindTask, k == kindLoop && inLoop, express && (k == kindStandard || k == kindExpress || k == kindCall):
 			s := g.step(kindTask)
 			s.retry, s.catch, s.callback = g.IntN(3) == 0, g.IntN(8) == 0, !express && g.IntN(8) == 0
 			flow = append(flow, s)
@@ -176,6 +185,10 @@ func (g *generator) flow(tasks int, express, inLoop bool) (flow []*step) {
 func (g *generator) container(k kind, tasks int, express bool) *step {
 	s := g.step(k)
 	s.retry, s.catch = g.IntN(8) == 0, g.IntN(8) == 0
+	if k == kindCall {
+		s.flows = [][]*step{g.flow(tasks/2, false, false)}
+		return s
+	}
 	if k == kindParallel {
 		for range 2 + g.IntN(2) {
 			s.flows = append(s.flows, g.flow(tasks/2, express, false))
@@ -187,7 +200,7 @@ func (g *generator) container(k kind, tasks int, express bool) *step {
 	}
 	s.flows = [][]*step{g.flow(tasks/(s.times+1), express || k == kindExpress, false)}
 	s.limit, s.runAll = pick(g.Rand, 0, 1, 2, 2, 3), g.IntN(4) == 0
-	switch g.IntN(6) {
+	switch g.IntN(5) {
 	case 0:
 		s.tolerance, s.tolerated = "ToleratedFailureCount", 1+g.IntN(3)
 	case 1:

@@ -27,16 +27,17 @@ var stale = []byte(`{"at":"stale","lap":0,"sum":"stale"}`)
 // A ledger is the workers' own record of what they ran.
 type ledger struct {
 	keys     map[string]*keyRecord
-	latest   map[*visit]*keyRecord
+	keyCount map[*visit]int
 	answered map[*visit]*keyRecord
 	running  map[*job]bool
 	limits   map[*step]int // where an update has raised one
+	attempts int           // redrives and resumes that may have happened
 	stopped  bool          // a stop has been acknowledged, and nothing has been asked since
 	chosen   *choice       // of the redrive under way
 }
 
 func newLedger() ledger {
-	return ledger{keys: map[string]*keyRecord{}, latest: map[*visit]*keyRecord{}, answered: map[*visit]*keyRecord{},
+	return ledger{keys: map[string]*keyRecord{}, keyCount: map[*visit]int{}, answered: map[*visit]*keyRecord{},
 		running: map[*job]bool{}, limits: map[*step]int{}}
 }
 
@@ -67,18 +68,21 @@ type job struct {
 	process *process
 }
 
-// A queue takes one process's tasks to the workers. They end when it dies.
+// A queue takes one process's tasks to the workers. They can outlive it by workerLease.
 type queue struct{ *process }
+
+const workerLease = 500 * time.Millisecond
 
 func (queue) Workers() []parent.Worker            { return nil }
 func (queue) Unserved() map[string]map[string]int { return nil }
-func (queue) Lease() time.Duration                { return 0 }
+func (queue) Lease() time.Duration                { return workerLease }
 func (queue) Bound(func() time.Time)              {}
 
 type request struct {
 	State    string
 	Revision int
 	Data     datum
+	Variable string
 	Token    string
 }
 
@@ -106,13 +110,18 @@ func (q queue) Run(ctx context.Context, t *task.Task) task.Result {
 			w.callBack(w.roll(j.visit.place+" callback"), j.keyRecord, req.Token, answer, calm)
 		})
 	}
+	ends := time.Now().Add(took)
 	if sleep(ctx, took) != nil {
 		_ = sleep(q.ctx, overrun) // the worker is slow to hear of it
 	}
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	delete(w.workers.running, j)
+	if q.dead { // nobody tells the worker
+		time.AfterFunc(time.Until(ends), func() { w.locked(func() { delete(w.workers.running, j) }) })
+	} else {
+		delete(w.workers.running, j)
+	}
 	switch {
 	case q.dead, ctx.Err() != nil && q.closing:
 		return task.Cancelled()
@@ -134,14 +143,17 @@ func (q queue) Run(ctx context.Context, t *task.Task) task.Result {
 // outcome decides how a run of a task ends. The world is locked.
 func (w *world) outcome(r *rand.Rand, v *visit, revision int) task.Result {
 	nature := rand.New(rand.NewPCG(hash(v.place), w.seed))
-	unlucky, failure, fixedIn := nature.Float64() < w.failures, pick(nature, errBroken, errBroken, errBroken, errBug), 1+nature.IntN(3)
+	unlucky, failure, fixedIn := nature.Float64() < w.failures, pick(nature, errBroken, errBroken, errBroken, errBug), 1+nature.IntN(5)
 	switch {
 	case v.doomed:
 		return task.Result{Error: errDoomed}
 	case unlucky && failure == errBug && revision == 0, unlucky && failure == errBroken && w.round < fixedIn && !w.calm:
 		return task.Result{Error: failure, Cause: "at " + v.place}
+	case !w.calm && w.oversize && r.Float64() < w.failures/3:
+		return task.Result{Error: "States.DataLimitExceeded"}
 	case !w.calm && r.Float64() < w.failures/3:
-		return task.Result{Error: pick(r, errFlaky, "States.Timeout")} // which is how a lost reply looks
+		// A timeout is how a lost reply looks, and nothing catches States.Runtime.
+		return task.Result{Error: pick(r, errFlaky, errFlaky, "States.Timeout", "States.Timeout", "States.Runtime")}
 	}
 	output := v.output
 	output.Pad = strings.Repeat("x", nature.IntN(w.padding+1))
@@ -200,7 +212,7 @@ func (w *world) start(ctx context.Context, p *process, t *task.Task, req request
 		return nil
 	}
 	l, v := &w.workers, w.model.visits[req.Data.place(req.State)]
-	if v == nil || req.Data.through(req.State).Sum != v.output.Sum {
+	if v == nil || req.Data.through(req.State).Sum != v.output.Sum || req.Variable != req.Data.Sum {
 		w.violation("promise 6: a task was given an input that the definition cannot produce: %.300s", t.Input)
 		return nil
 	}
@@ -212,11 +224,12 @@ func (w *world) start(ctx context.Context, p *process, t *task.Task, req request
 		run, _ := strconv.ParseInt(holder, 16, 64)
 		k = &keyRecord{visit: v, child: child{arn.ID(run), t.Index}}
 		l.keys[t.Key] = k
+		l.keyCount[v]++
 	}
 	switch c := l.chosen; {
 	case k.visit != v:
 		w.violation("%s has the idempotency key of %s", v.place, k.visit.place)
-	case l.latest[v] != nil && l.latest[v] != k && !v.rekeyed:
+	case !v.rekeyed && l.keyCount[v] > 1 && (!v.called || l.keyCount[v] > 1+l.attempts):
 		w.violation("promise 2: %s ran under a new idempotency key", v.place)
 	case w.seen.succeeded[k.child]:
 		w.violation("promise 2: %s ran, in a child that had succeeded", v.place)
@@ -224,7 +237,7 @@ func (w *world) start(ctx context.Context, p *process, t *task.Task, req request
 		w.violation("promise 4: %s ran again, although %s", v.place, k.recorded)
 	case !v.repeats && t.Attempt <= k.attempt:
 		w.violation("promise 3: %s was started as attempt %d after attempt %d", v.place, t.Attempt, k.attempt)
-	case l.stopped && !v.express:
+	case l.stopped && !v.express && !v.called:
 		w.violation("%s started after the execution was stopped", v.place)
 	case c != nil && c.run == k.child.run && (t.Index < c.items.First || t.Index > c.items.Last):
 		w.violation("%s ran, but the redrive chose %v", v.place, c.items)
@@ -232,11 +245,11 @@ func (w *world) start(ctx context.Context, p *process, t *task.Task, req request
 	for _, before := range v.after {
 		if answer := l.answered[before]; answer == nil {
 			w.violation("promise 4: %s started, but %s never ran to its end", v.place, before.place)
-		} else if !v.rekeyed || answer.child == k.child {
+		} else if !v.rekeyed && !before.called || answer.child == k.child {
 			answer.recorded = v.place + " had started on top of it"
 		}
 	}
-	k.attempt, k.token, l.latest[v] = t.Attempt, req.Token, k
+	k.attempt, k.token = t.Attempt, req.Token
 	j := &job{k, ctx, p}
 	l.running[j] = true
 	w.checkConcurrency(j)
@@ -252,7 +265,7 @@ func (w *world) checkConcurrency(j *job) {
 		}
 		items := map[int64]bool{}
 		for other := range w.workers.running {
-			if item, ok := holds(other); ok && !other.process.dead {
+			if item, ok := holds(other); ok {
 				items[item] = true
 			}
 		}
@@ -266,7 +279,7 @@ func (w *world) checkConcurrency(j *job) {
 			slots := other.visit.slots
 			// A function may outlive its own callback, and an EXPRESS child its cancelled iteration.
 			outlives := other.token != "" || other.visit.express && s.step.kind == kindInline
-			if len(slots) <= depth || slots[depth].place != s.place || other.ctx.Err() != nil || outlives {
+			if len(slots) <= depth || slots[depth].place != s.place || other.ctx.Err() != nil || other.process.dead || outlives {
 				return 0, false
 			}
 			return int64(slots[depth].item), true
@@ -276,7 +289,7 @@ func (w *world) checkConcurrency(j *job) {
 
 // rewind forgets what "redrive --tolerated" may run again: all but the children of Map Runs.
 func (l *ledger) rewind() {
-	clear(l.latest)
+	clear(l.keyCount)
 	for key, k := range l.keys {
 		if k.child.index < 0 {
 			delete(l.keys, key)
