@@ -108,7 +108,9 @@ func (f *queueFlags) attach(ctx context.Context, o *parent.Options) error {
 		if f.opened, err = queue.Open(ctx, queue.Options{Access: access, Listen: f.listen}); err != nil {
 			return err
 		}
-		if f.listen != "" {
+		if f.listen != "" && o.Logger != nil {
+			o.Logger.Info("listening for workers", "url", f.opened.URL())
+		} else if f.listen != "" {
 			o.Notice("Workers connect to " + f.opened.URL())
 		}
 	}
