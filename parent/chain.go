@@ -38,7 +38,7 @@ func (s *session) Call(ctx context.Context, c runner.Call, submitted func([]byte
 	s.loop.Post(func() {
 		self := *s.record
 		taken <- link{s.engine, &self, s.definition.hasTask(asl.KindHub),
-			fmt.Sprintf("%x/%d", self.ID, len(self.Attempts)), self.latest().Initiator, c.Resumed}
+			fmt.Sprintf("%x/%d", self.ID, s.top.X.Redrives), self.latest().Initiator, c.Resumed}
 	})
 	l := <-taken
 	var output []byte
@@ -218,7 +218,7 @@ func (l link) revive(ctx context.Context, child *record) (*record, error) {
 		return o, err
 	})
 	now, loadErr := e.load(ctx, child.ID)
-	if loadErr != nil || len(now.Attempts) > len(child.Attempts) {
+	if loadErr != nil || now.Redrives > child.Redrives {
 		return now, loadErr // if someone else reopened it first, it is awaited
 	}
 	return nil, err

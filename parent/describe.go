@@ -11,6 +11,7 @@ import (
 
 	"github.com/maprun/maprun/internal/arn"
 	"github.com/maprun/maprun/internal/interp"
+	"github.com/maprun/maprun/internal/runner"
 	"github.com/maprun/maprun/internal/status"
 	"github.com/maprun/maprun/internal/store"
 	"github.com/maprun/maprun/maprun"
@@ -101,7 +102,7 @@ func (e *Engine) summarize(ctx context.Context, r *record) (Execution, error) {
 
 // interrupted reports whether a running execution has no process.
 func (e *Engine) interrupted(ctx context.Context, r *record) (bool, error) {
-	if e.session(r.ID) != nil {
+	if e.hasInHand(r.ID) {
 		return false, nil
 	}
 	if owned, err := e.store.OwnedElsewhere(ctx, r.Execution); owned || err != nil {
@@ -303,8 +304,12 @@ func (e *Engine) Verify(ctx context.Context, name string) (Report, error) {
 	if err != nil {
 		return report, err
 	}
-	_, err = e.inspect(r, w)
-	note(err)
+	x, err := e.inspect(r, w)
+	if note(err); err == nil && x.Segments > 0 {
+		if events, err := runner.Events(e.store, r.ID, -1, r.Record, x.Input, 1, x.Events); err != nil || int64(len(events)) != x.Events {
+			note(errors.Join(fmt.Errorf("%s has lost part of its history", r.Name), err))
+		}
+	}
 	runs, err := maprun.LoadAll(e.store, r.ID)
 	if note(err); err != nil {
 		return report, nil

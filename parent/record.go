@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/maprun/maprun/internal/arn"
@@ -77,6 +78,25 @@ type attempt struct {
 }
 
 func (m *meta) latest() *attempt { return &m.Attempts[len(m.Attempts)-1] }
+
+// recentAttempts bounds a record that every request reads. The history has them all.
+const recentAttempts = 20
+
+// addAttempt lets go of older attempts, but for the start, the latest resume, from
+// which the window runs, and those whose tokens are remembered.
+func (m *meta) addAttempt(a attempt) {
+	kept, tokens, resumed := []attempt{}, 0, false
+	for i, a := range slices.Backward(append(m.Attempts, a)) {
+		if i == 0 || len(kept) < recentAttempts || a.Token != "" && tokens < rememberedTokens || a.Kind == kindResume && !resumed {
+			kept, resumed = append(kept, a), resumed || a.Kind == kindResume
+			if a.Token != "" {
+				tokens++
+			}
+		}
+	}
+	slices.Reverse(kept)
+	m.Attempts = kept
+}
 
 // Arn returns the execution's ARN.
 func (r *record) Arn() string {

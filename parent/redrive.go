@@ -186,7 +186,7 @@ func (e *Engine) choose(ctx context.Context, r *record, req RedriveRequest, requ
 
 // reopen checks a redrive or a resume with plan and, unless it is a dry run, carries it out.
 func (e *Engine) reopen(ctx context.Context, r *record, kind string, dryRun bool, plan func(*record) (*reopening, error)) (Plan, error) {
-	attempts, id := len(r.Attempts), r.ID
+	redrives, id := r.Redrives, r.ID
 	running := notRedrivable(r, maprun.ReasonRunning)
 	if kind == kindResume {
 		running.Code, running.Message = CodeNotResumable, fmt.Sprintf("cannot resume %s: it is running; end it first with \"maprun stop %s\"", r.Name, r.Name)
@@ -207,7 +207,7 @@ func (e *Engine) reopen(ctx context.Context, r *record, kind string, dryRun bool
 		}
 		// In a bucket, an owner that has just died still holds its lease. Claim finds out.
 		mayBeDead := owned && e.inBucket() && !dryRun
-		overtaken := len(r.Attempts) != attempts || contested && r.Status != status.Running
+		overtaken := r.Redrives != redrives || contested && r.Status != status.Running
 		if overtaken || r.Status == status.Running && (live != nil || owned && !mayBeDead) {
 			return Plan{}, running
 		}
@@ -289,7 +289,8 @@ func (o *reopening) apply(s *session) error {
 		}
 	}
 	o.attempt.Date = o.plan.Date
-	r.Attempts, r.Request, s.Request, s.newDefinition = append(r.Attempts, o.attempt), o.request, o.request, o.request.Resume
+	r.addAttempt(o.attempt)
+	r.Request, s.Request, s.newDefinition = o.request, o.request, o.request.Resume
 	details, _ := json.Marshal(o.attempt.Attempt) // text and a date
 	s.top.Step(func(t *interp.Turn) {
 		if x.Status == status.Running && !o.request.Resume {

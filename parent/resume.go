@@ -94,8 +94,8 @@ func (e *Engine) planCalled(ctx context.Context, r *record, callers []*record) (
 func (e *Engine) planResume(ctx context.Context, r *record, req ResumeRequest, callers []*record) (o *reopening, err error) {
 	o = &reopening{request: maprun.Request{Resume: true}}
 	o.attempt.Kind = kindResume
-	if req.Attempt != 0 && req.Attempt != len(r.Attempts) {
-		return nil, refuse(CodeNotResumable, "cannot resume attempt %d of %s: each attempt is resumed once, and the latest is %d", req.Attempt, r.Name, len(r.Attempts))
+	if req.Attempt != 0 && req.Attempt != r.Redrives+1 {
+		return nil, refuse(CodeNotResumable, "cannot resume attempt %d of %s: each attempt is resumed once, and the latest is %d", req.Attempt, r.Name, r.Redrives+1)
 	}
 	before := r.Origin.Workdir
 	if r.Origin, err = e.relocate(r, req.Workdir); err != nil {

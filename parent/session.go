@@ -235,6 +235,13 @@ func (e *Engine) reserve(ctx context.Context, id arn.ID) (release func(), err er
 	}
 }
 
+// hasInHand reports whether this process runs the execution, or is claiming it.
+func (e *Engine) hasInHand(id arn.ID) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.sessions[id] != nil || e.claiming[id] != nil
+}
+
 // claim takes over an execution that nobody is running, loads it and makes first
 // its first step. r carries any changes to its meta. The caller holds its reservation.
 func (e *Engine) claim(ctx context.Context, r *record, w workplace, first func(*session) error) (*session, error) {

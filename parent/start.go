@@ -281,14 +281,25 @@ func (e *Engine) wait(ctx context.Context, name string) (Execution, error) {
 	if err != nil {
 		return Execution{}, err
 	}
-	if r, err = e.settle(ctx, r); err != nil {
-		return Execution{}, err
+	for {
+		if r, err = e.settle(ctx, r); err != nil {
+			return Execution{}, err
+		}
+		described, err := e.describe(ctx, target{record: r, child: -1})
+		switch {
+		case err != nil || r.Status != status.Running:
+			return described, err
+		case described.Interrupted:
+			return described, ErrInterrupted
+		}
+		// Someone is taking it over.
+		if err = e.pause(ctx, e.pollInterval()); err == nil {
+			r, err = e.load(ctx, r.ID)
+		}
+		if err != nil {
+			return described, err
+		}
 	}
-	described, err := e.describe(ctx, target{record: r, child: -1})
-	if err == nil && r.Status == status.Running {
-		err = ErrInterrupted
-	}
-	return described, err
 }
 
 // settle returns the execution as it stands once no process is running it.

@@ -48,8 +48,9 @@ type Execution struct {
 	RedriveStatusReason string `json:"redriveStatusReason,omitempty"`
 	// ResumeBlocked says why Resume would be refused, as far as can be told without
 	// looking at the definition. It is empty if a resume is open.
-	ResumeBlocked string    `json:"resumeBlocked,omitempty"`
-	Attempts      []Attempt `json:"attempts,omitempty"`
+	ResumeBlocked string `json:"resumeBlocked,omitempty"`
+	// Attempts has the start and at least the latest twenty. The history has them all.
+	Attempts []Attempt `json:"attempts,omitempty"`
 
 	// Listings leave out the rest.
 	Input   json.RawMessage `json:"input,omitempty"`
@@ -68,6 +69,9 @@ type Execution struct {
 	Index     int64  `json:"index,omitempty"`     // of a child
 	ItemCount int64  `json:"itemCount,omitempty"` // of a child
 }
+
+// AttemptCount counts the start and each redrive and resume.
+func (x Execution) AttemptCount() int { return x.RedriveCount + 1 }
 
 // An Attempt is the start of an execution, or one redrive or resume of it.
 type Attempt struct {

@@ -224,6 +224,20 @@ func TestResumeRule8EachFailedAttemptIsResumedOnce(t *testing.T) {
 	s.refusesResume(x, "it succeeded")
 }
 
+func TestResumeRule8HoldsAfterManyRedrives(t *testing.T) {
+	s := newSite(t, "")
+	x := s.failed(alwaysFails, "1")
+	s.pass(day)
+	s.resume(x, parent.Failed)
+	for range 25 {
+		s.redrive(x, parent.Failed)
+	}
+	s.pass(day + time.Hour)
+	_, err := s.extra.Resume(s.ctx, parent.ResumeRequest{Name: x, Attempt: 27})
+	must(t, err)
+	same(t, "the attempts in the history", len(s.reopenings(x)), 27)
+}
+
 func TestResumeRule8TheWindowRunsFromTheStartOrTheLatestResume(t *testing.T) {
 	t.Parallel()
 	for setting, window := range map[string]time.Duration{"": 48 * time.Hour, "ResumeWindowSeconds: 36000, ": 10 * time.Hour} {

@@ -36,6 +36,9 @@ func (x *Execution) touch(f *Frame) {
 	}
 }
 
+// Unsaved returns the size of the events that are in no segment yet.
+func (x *Execution) Unsaved() int { return len(x.tail.events) }
+
 // Save appends the record to dst. It may also return a new segment, whose number
 // is Segments and whose last event is Events.
 func (x *Execution) Save(dst []byte) (record, segment []byte) {
@@ -109,6 +112,18 @@ func (x *Execution) readRecord(record []byte) (events, frames []byte, err error)
 	return events, frames, r.Err
 }
 
+// NeedsSegments reports whether a record lacks any of its execution's live frames.
+// Where it lacks none, loading does not grow with the history.
+func NeedsSegments(record, input []byte) bool {
+	r, frames := pack.Reader{Rest: record}, frameSet{}
+	events, packed := r.Bytes(), r.Bytes()
+	if frames.unpack(packed, events, input, true) != nil {
+		return true
+	}
+	root := frames[frameKey{}]
+	return root == nil || root.brood != 0 && root.Call == 0 // a Map Run's children are not frames
+}
+
 // Load restores an execution, after Init, from its record and its segments in
 // order. If the Setting's flow cannot take over its frames the error is an
 // *Incompatible. An EXPRESS execution stores no frames: it can only Start again.
@@ -117,7 +132,7 @@ func (x *Execution) Load(record []byte, segments [][]byte) error {
 	if err != nil {
 		return err
 	}
-	if len(segments) != x.Segments {
+	if len(segments) != x.Segments && (segments != nil || NeedsSegments(record, x.Input)) {
 		return pack.ErrDamaged
 	}
 	expanded, err := ReadEvents(record, x.Input, x.Events)

@@ -74,8 +74,9 @@ func (in *Instance) Busy() bool { return in.busy > 0 }
 // Step runs one step of the interpreter and carries out its effects.
 func (in *Instance) Step(step func(*interp.Turn)) {
 	l := in.loop
-	turn := l.borrow()
+	turn, unsaved := l.borrow(), in.X.Unsaved()
 	step(turn)
+	l.next.bytes += max(0, in.X.Unsaved()-unsaved)
 	for _, e := range turn.Effects {
 		in.carryOut(e)
 	}
@@ -168,7 +169,7 @@ func Load(st *store.Store, x *interp.Execution, holder arn.ID, record []byte) er
 		return err
 	}
 	var segments [][]byte
-	if head.Segments > 0 {
+	if head.Segments > 0 && interp.NeedsSegments(record, x.Input) {
 		stored, err := st.Segments(holder, x.Index, 0, head.Events)
 		if err != nil {
 			return err
