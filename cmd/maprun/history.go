@@ -1,7 +1,9 @@
 package main
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"strconv"
 	"time"
@@ -34,18 +36,18 @@ func newHistoryCommand(a *app) *cobra.Command {
 				return fmt.Errorf("item %d has not started, so it has no history", item.Index)
 			}
 		}
-		events, err := readHistory(ctx, e, request, limit)
-		if err != nil {
-			return err
-		}
 		if a.json {
-			return a.printJSON(events)
+			return a.printHistory(ctx, e, request, limit)
 		}
 		p := newPage()
 		p.row("ID", "TIME", "EVENT", "STATE", "DETAIL")
-		for _, event := range events {
+		err := readHistory(ctx, e, request, limit, func(event parent.Event) error {
 			p.row(strconv.FormatInt(event.ID, 10), event.Timestamp.Local().Format(time.DateTime+".000"),
 				event.Type, event.State, clip(describeEvent(event), 160))
+			return nil
+		})
+		if err != nil {
+			return err
 		}
 		return p.writeTo(a.stdout)
 	})
@@ -54,18 +56,49 @@ func newHistoryCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-func readHistory(ctx context.Context, e engine, request parent.HistoryRequest, limit int) ([]parent.Event, error) {
-	events := []parent.Event{}
-	for {
+// readHistory holds one page at a time, since a history can be gigabytes.
+func readHistory(ctx context.Context, e engine, request parent.HistoryRequest, limit int, each func(parent.Event) error) error {
+	for read := 0; ; {
 		if request.Limit = largestPage; limit > 0 {
-			request.Limit = min(largestPage, limit-len(events))
+			request.Limit = min(largestPage, limit-read)
 		}
 		part, err := e.History(ctx, request)
-		events = append(events, part.Events...)
-		if request.From = part.Next; err != nil || part.Next == 0 || limit > 0 && len(events) >= limit {
-			return events, err
+		for i := 0; i < len(part.Events) && err == nil; i++ {
+			err = each(part.Events[i])
+		}
+		read += len(part.Events)
+		if request.From = part.Next; err != nil || part.Next == 0 || limit > 0 && read >= limit {
+			return err
 		}
 	}
+}
+
+// printHistory writes the events as one JSON array.
+func (a *app) printHistory(ctx context.Context, e engine, request parent.HistoryRequest, limit int) error {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("  ", "  ")
+	before, end := "[", "[]"
+	err := readHistory(ctx, e, request, limit, func(event parent.Event) error {
+		text.WriteString(before + "\n  ")
+		before, end = ",", "\n]"
+		if err := encoder.Encode(event); err != nil {
+			return err
+		}
+		// Whole events are written, so that no character is split on its way to be escaped.
+		if text.Truncate(text.Len() - len("\n")); text.Len() < 64<<10 {
+			return nil
+		}
+		_, err := text.WriteTo(a.stdout)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	text.WriteString(end + "\n")
+	_, err = text.WriteTo(a.stdout)
+	return err
 }
 
 func describeEvent(event parent.Event) string {

@@ -32,7 +32,7 @@ var intrinsics = map[string]struct {
 	"ArrayContains":  {"array, value", 2, 2, (*arguments).arrayContains},
 	"ArrayRange":     {"first, last, step", 3, 3, (*arguments).arrayRange},
 	"ArrayGetItem":   {"array, index", 2, 2, (*arguments).arrayGetItem},
-	"ArrayLength":    {"array", 1, 1, func(a *arguments) []byte { return integer(int64(count(a.array(0)))) }},
+	"ArrayLength":    {"array", 1, 1, (*arguments).arrayLength},
 	"ArrayUnique":    {"array", 1, 1, (*arguments).arrayUnique},
 	"Base64Encode":   {"string", 1, 1, (*arguments).base64Encode},
 	"Base64Decode":   {"string", 1, 1, (*arguments).base64Decode},
@@ -156,7 +156,7 @@ func (a *arguments) arrayPartition() []byte {
 
 func (a *arguments) arrayContains() []byte {
 	array := a.array(0)
-	m := memoFor(a.scope, a.call.args[0])
+	m := a.known()
 	if m == nil {
 		return boolean(contains(array, a.values[1]))
 	}
@@ -169,22 +169,27 @@ func (a *arguments) arrayContains() []byte {
 func (a *arguments) arrayGetItem() []byte {
 	array, i := a.array(0), int(a.int32(1))
 	var item []byte
-	switch m := memoFor(a.scope, a.call.args[0]); {
+	switch m := a.known(); {
 	case i < 0:
 	case m == nil:
 		item = element(array, i)
 	default:
-		if m.elements == nil {
-			m.elements = slices.Collect(rawjson.Elements(array))
-		}
-		if i < len(m.elements) {
-			item = m.elements[i]
+		if elements := m.elementsOf(array); i < len(elements) {
+			item = elements[i]
 		}
 	}
 	if item == nil {
 		return a.invalid(1, fmt.Sprintf("an index into an array of %d", count(array)))
 	}
 	return item
+}
+
+func (a *arguments) arrayLength() []byte {
+	array := a.array(0)
+	if m := a.known(); m != nil {
+		return integer(int64(len(m.elementsOf(array))))
+	}
+	return integer(int64(count(array)))
 }
 
 func (a *arguments) arrayRange() []byte {

@@ -20,6 +20,34 @@ type Memory struct {
 type parts struct {
 	members  members
 	elements [][]byte
+	set      set
+}
+
+// lasting reports whether p reads something that outlives the state.
+func (p *Path) lasting() bool {
+	return p.root == rootVariable || p.root == rootContext && p.contextMember() == "Execution"
+}
+
+// known returns the parts of the array in the first argument, or nil if it may
+// never be seen again.
+func (a *arguments) known() *parts {
+	if m := memoFor(a.scope, a.call.args[0]); m != nil {
+		return &m.parts
+	}
+	path, ok := a.call.args[0].(*Path)
+	if m, array := a.scope.Memory, a.values[0]; m != nil && ok && path.lasting() && len(array) >= rawjson.Large {
+		if p, seen := m.parts.Of(array); seen {
+			return p
+		}
+	}
+	return nil
+}
+
+func (p *parts) elementsOf(array []byte) [][]byte {
+	if p.elements == nil {
+		p.elements = slices.Collect(rawjson.Elements(array))
+	}
+	return p.elements
 }
 
 // descend takes the steps that lead through large values it has met before, and returns the rest.
@@ -39,15 +67,12 @@ func (m *Memory) descend(value []byte, steps []step) ([]byte, []step) {
 			}
 			value = p.members.get(s.names[0])
 		default:
-			if p.elements == nil {
-				p.elements = slices.Collect(rawjson.Elements(value))
-			}
-			i := s.indexes[0]
+			elements, i := p.elementsOf(value), s.indexes[0]
 			if i < 0 {
-				i += len(p.elements)
+				i += len(elements)
 			}
-			if value = nil; i >= 0 && i < len(p.elements) {
-				value = p.elements[i]
+			if value = nil; i >= 0 && i < len(elements) {
+				value = elements[i]
 			}
 		}
 	}

@@ -28,6 +28,10 @@ func TestMemoryChangesNoAnswer(t *testing.T) {
 			values = append(values, jsonata(`"{% `+fmt.Sprintf(text, root)+` %}"`))
 		}
 	}
+	for _, call := range []string{"States.ArrayGetItem($v.items, 300)", "States.ArrayGetItem($v.items, 301)", "States.ArrayLength($v.items)",
+		"States.ArrayContains($v.items, $v.items[-1])", "States.ArrayContains($v.items, 1)", "States.ArrayLength($v)", "States.ArrayContains($v, 1)"} {
+		values = append(values, must(expr.ParseTemplate([]byte(`{"x.$":"`+call+`"}`))))
+	}
 	var memory expr.Memory
 	for n := range 40 { // the variable is assigned again, with text of the same length
 		value := fmt.Sprintf(`{"twice":0,"items":[%s{"id":%d}],"cfg":1.%02d0,"twice":2}`, strings.Repeat(`{"id":0},`, 300), 10+n, n)

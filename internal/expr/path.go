@@ -103,7 +103,7 @@ func (p *Path) find(s Scope) ([]byte, error) {
 
 func (p *Path) search(s Scope) ([]byte, error) {
 	value, steps := p.start(s)
-	if s.Memory != nil && (p.root == rootVariable || p.root == rootContext && p.contextMember() == "Execution") {
+	if s.Memory != nil && p.lasting() {
 		value, steps = s.Memory.descend(value, steps)
 	}
 	if p.definite {

@@ -54,9 +54,7 @@ type memo struct {
 	json  []byte
 	err   error
 
-	// Built when an intrinsic searches the array in json.
-	elements [][]byte
-	set      set
+	parts parts // built when an intrinsic searches the array in json
 }
 
 // memoFor returns nil unless s belongs to PerItem and v is worth remembering.
