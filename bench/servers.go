@@ -34,9 +34,9 @@ func (t *trial) background(ready func() bool, program string, args ...string) (p
 	if err := cmd.Start(); err != nil {
 		return 0, err
 	}
-	exited := make(chan error, 1)
+	exited := make(chan struct{})
 	go func() {
-		exited <- cmd.Wait()
+		_ = cmd.Wait() // it only ends by being killed, or with a log that says why
 		close(exited)
 	}()
 	t.cleanup(func() {

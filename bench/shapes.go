@@ -87,6 +87,13 @@ func inlineMap(t *trial) error {
 	return single(t, `"Top":{"Type":"Map","End":true,"ItemProcessor":{"StartAt":"Do","States":{`+oneTask(function+"echo")+`}}}`, items, items)
 }
 
+// inlineLookups has each iteration read from the execution's input, which holds every item.
+func inlineLookups(t *trial) error {
+	items := array(t.n, plainItem)
+	return single(t, `"Top":{"Type":"Map","ItemsPath":"$.items","End":true,"ItemProcessor":{"StartAt":"Do","States":{"Do":{"Type":"Pass","End":true,
+		"Parameters":{"item.$":"States.ArrayGetItem($$.Execution.Input.items, $.id)"},"OutputPath":"$.item"}}}}`, `{"items":`+items+`}`, items)
+}
+
 // choiceLoop makes four history events a lap, and an execution may have 25,000.
 func choiceLoop(t *trial) error {
 	return single(t, fmt.Sprintf(`"Top":{"Type":"Pass","Parameters":{"id.$":"States.MathAdd($.id, 1)"},"Next":"More"},

@@ -37,7 +37,7 @@ func main() {
 		dbos.WithWorkerConcurrency(bench.Concurrency),
 		dbos.WithQueueBasePollingInterval(10*time.Millisecond)))
 	bench.Check(dbos.Launch(app))
-	defer dbos.Shutdown(app, 5*time.Second)
+	defer func() { _ = dbos.Shutdown(app, 5*time.Second) }()
 
 	job.Run(func() error {
 		for first := 0; first < job.N; first += enqueueBatch {

@@ -64,7 +64,7 @@ func main() {
 	l := bench.Must(net.Listen("tcp", "127.0.0.1:0"))
 	srv := http.Server{Handler: handler, Protocols: new(http.Protocols)}
 	srv.Protocols.SetUnencryptedHTTP2(true)
-	go srv.Serve(l)
+	go func() { bench.Check(srv.Serve(l)) }()
 	bench.Check(post("http://"+*admin+"/deployments", map[string]string{"uri": "http://" + l.Addr().String()}, new(any)))
 
 	// A first small run waits out partition start-up, off the clock.

@@ -46,7 +46,7 @@ func main() {
 	})
 	defer unsubscribe()
 	bench.Check(client.Start(ctx))
-	defer client.Stop(ctx)
+	defer func() { _ = client.Stop(ctx) }()
 
 	insert := func() error {
 		params := make([]river.InsertManyParams, job.N)
