@@ -195,10 +195,41 @@ func (t *tail) addEvent(e *Event, now, back int64, input []byte) {
 // ReadEvents expands the events of a segment, or of a record's own Tail. last is
 // the id of the final one.
 func ReadEvents(segment, input []byte, last int64) ([]Event, error) {
+	var events []Event
+	err := eachEvent(segment, input, func(e Event) { events = append(events, e) })
+	return numbered(events, last), err
+}
+
+// ReadEventRange is ReadEvents for the ids from from to to. A segment can be far
+// longer than the page that is wanted of it.
+func ReadEventRange(segment, input []byte, last, from, to int64) ([]Event, error) {
+	id := last // becomes the id before the segment's first
+	if err := eachEvent(segment, input, func(Event) { id-- }); err != nil || id >= to {
+		return nil, err
+	}
+	var events []Event
+	err := eachEvent(segment, input, func(e Event) {
+		if id++; id >= from && id <= to {
+			events = append(events, e)
+		}
+	})
+	return numbered(events, min(last, to)), err
+}
+
+func numbered(events []Event, last int64) []Event {
+	for i := range events {
+		e := &events[i]
+		e.ID = last - int64(len(events)-1-i)
+		e.Previous = e.ID - e.Previous
+	}
+	return events
+}
+
+// eachEvent gives events no ID, and in Previous the distance back.
+func eachEvent(segment, input []byte, each func(Event)) error {
 	outer := pack.Reader{Rest: segment}
 	packed := outer.Bytes()
 	r := pack.Reader{Rest: packed, Err: outer.Err}
-	var events []Event
 	var now int64
 	var state string
 	for r.More() {
@@ -234,14 +265,9 @@ func ReadEvents(segment, input []byte, last int64) ([]Event, error) {
 		if flags&hasExtra != 0 {
 			e.Extra = r.Bytes()
 		}
-		events = append(events, e)
+		each(e)
 	}
-	for i := range events {
-		e := &events[i]
-		e.ID = last - int64(len(events)-1-i)
-		e.Previous = e.ID - e.Previous
-	}
-	return events, r.Err
+	return r.Err
 }
 
 // The same payload shows up in event after event, and again in the frames. It is

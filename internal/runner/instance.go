@@ -198,15 +198,11 @@ func Events(st *store.Store, holder arn.ID, index int64, record, input []byte, f
 		if s.Number > head.Segments {
 			continue // written since the record was read
 		}
-		expanded, err := interp.ReadEvents(s.Data, input, s.Last)
+		expanded, err := interp.ReadEventRange(s.Data, input, s.Last, first, last)
 		if err != nil {
 			return nil, err
 		}
-		for _, e := range expanded {
-			if e.ID >= first && e.ID <= last {
-				events = append(events, e)
-			}
-		}
+		events = append(events, expanded...)
 	}
 	return events, nil
 }
