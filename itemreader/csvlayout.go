@@ -103,9 +103,17 @@ func settleLayout(rows *rowReader, given int) error {
 		rows.delimiter = cmp.Or(d, ',')
 	}
 	if i := slices.IndexFunc(samples, func(s sample) bool { return s.delimiter == rows.delimiter }); i >= 0 {
+		rows.spaced = !stated && !rows.aws && samples[i].hasSpacedHeader()
 		return checkHeader(samples[i], samples, stated)
 	}
 	return checkHeader(takeSample(rows, rows.delimiter), samples, stated)
+}
+
+// hasSpacedHeader reports whether the header's own separator ends in a space, as in "id, name".
+func (s sample) hasSpacedHeader() bool {
+	return s.width(0) > 1 && !slices.ContainsFunc(s.rows[0].cells[1:], func(name string) bool {
+		return name != "" && !strings.HasPrefix(name, " ")
+	}) && slices.ContainsFunc(s.rows[0].cells[1:], func(name string) bool { return !isBlankName(name) })
 }
 
 func readSepLine(rows *rowReader) error {

@@ -13,6 +13,7 @@ type rowReader struct {
 	lines     *lineReader
 	delimiter byte
 	aws       bool // backslashes escape, and doubled quotes count outside quotes too
+	spaced    bool // a space after the delimiter is part of the separator
 
 	line int64  // where the row begins
 	text []byte // its cells, end to end
@@ -54,7 +55,9 @@ func (c *rowReader) next() (err error) {
 		if len(c.rest) == 0 {
 			return nil
 		}
-		c.rest = c.rest[1:]
+		if c.rest = c.rest[1:]; c.spaced && len(c.rest) > 0 && c.rest[0] == ' ' {
+			c.rest = c.rest[1:]
+		}
 	}
 }
 
