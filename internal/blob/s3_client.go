@@ -9,6 +9,8 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -39,7 +41,7 @@ type S3Options struct {
 	Anonymous                          bool // sign nothing, for public buckets
 
 	// PathStyle puts the bucket in the path, not in the host name. By default it
-	// is on for a custom endpoint.
+	// follows MAPRUN_S3_PATH_STYLE, and else is on for a custom endpoint.
 	PathStyle *bool
 	// Checksums sends and checks a CRC32 wherever S3 allows one. By default it is
 	// off for a custom endpoint, unless the AWS settings ask for it.
@@ -106,15 +108,32 @@ func (s *s3Store) loadConfig() (aws.Config, error) {
 	return cfg, nil
 }
 
+// configuredPathStyle reads a variable of our own, since the AWS settings have none.
+func configuredPathStyle() (*bool, error) {
+	text := os.Getenv("MAPRUN_S3_PATH_STYLE")
+	if text == "" {
+		return nil, nil
+	}
+	on, err := strconv.ParseBool(text)
+	if err != nil {
+		return nil, fmt.Errorf("MAPRUN_S3_PATH_STYLE is %q; set it to true or false", text)
+	}
+	return &on, nil
+}
+
 func (s *s3Store) newClient() (*s3.Client, error) {
 	cfg, err := s.loadConfig()
+	if err != nil {
+		return nil, err
+	}
+	pathStyle, err := configuredPathStyle()
 	if err != nil {
 		return nil, err
 	}
 	client := s3.NewFromConfig(cfg, func(c *s3.Options) {
 		c.BaseEndpoint = cmp.Or(optional(s.options.Endpoint), c.BaseEndpoint)
 		custom := c.BaseEndpoint != nil
-		c.UsePathStyle = *cmp.Or(s.options.PathStyle, &custom)
+		c.UsePathStyle = *cmp.Or(s.options.PathStyle, pathStyle, &custom)
 		s.checksums = *cmp.Or(s.options.Checksums, configuredChecksums(cfg), aws.Bool(!custom))
 		c.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
 		c.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired

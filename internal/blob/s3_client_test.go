@@ -1,0 +1,21 @@
+package blob
+
+import "testing"
+
+func TestPathStyleCanBeTurnedOffForACustomEndpoint(t *testing.T) {
+	options := S3Options{Endpoint: "http://127.0.0.1:1", Anonymous: true}
+	for text, want := range map[string]bool{"": true, "true": true, "false": false} {
+		t.Setenv("MAPRUN_S3_PATH_STYLE", text)
+		client, err := S3(options).(*s3Store).connect()
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := client.Options().UsePathStyle; got != want {
+			t.Errorf("with %q, path style is %v", text, got)
+		}
+	}
+	t.Setenv("MAPRUN_S3_PATH_STYLE", "virtual")
+	if _, err := S3(options).(*s3Store).connect(); err == nil {
+		t.Error("a value that is neither true nor false was taken")
+	}
+}
