@@ -124,7 +124,7 @@ func Open(ctx context.Context, o Options) (*Engine, error) {
 		return nil, err
 	}
 	e.config = here.config
-	state := store.Options{Location: o.State, MustExist: o.MustExist, VFS: o.VFS, Lost: e.lose, Notice: o.Notice}
+	state := store.Options{Location: o.State, MustExist: o.MustExist, VFS: o.VFS, Lost: e.lose, Notice: o.Notice, Listed: listedMeta}
 	if e.inBucket() {
 		state.Buckets = here.buckets("")
 	}

@@ -52,6 +52,18 @@ type meta struct {
 	Full     bool  `json:"full,omitempty"`
 }
 
+// listedMeta leaves out the command and the parameters, which can hold secrets and
+// which no listing shows.
+func listedMeta(stored []byte) []byte {
+	var m meta
+	if json.Unmarshal(stored, &m) != nil || m.Command == nil && m.Parameters == nil {
+		return stored // damage is reported when it is read
+	}
+	m.Command, m.Parameters = nil, nil
+	listed, _ := json.Marshal(&m) // it came from JSON
+	return listed
+}
+
 // A caller is the execution whose task started this one.
 type caller struct {
 	ID    arn.ID `json:"id"`

@@ -188,6 +188,11 @@ func (k *catalog) append(ctx context.Context, changes []*change) error {
 	if err := b.prepareToWrite(ctx); err != nil {
 		return err
 	}
+	for _, next := range changes {
+		if next.Notice != nil {
+			next.Notice = k.listed(*next.Notice)
+		}
+	}
 	body, err := json.Marshal(changes)
 	if err != nil {
 		return err
@@ -208,6 +213,14 @@ func (k *catalog) append(ctx context.Context, changes []*change) error {
 		})
 	}
 	return nil
+}
+
+// listed returns as much of a notice as the catalog keeps.
+func (k *catalog) listed(n notice) *notice {
+	if cut := k.bucket.options.Listed; cut != nil {
+		n.Meta = cut(n.Meta)
+	}
+	return &n
 }
 
 // Apply is part of journal.Replica.
@@ -310,7 +323,7 @@ func (k *catalog) home(id arn.ID) (h home, err error) {
 func (k *catalog) correct(n notice) error {
 	return k.index.writer.do(func(c *conn) error {
 		if c.livesIn(n.ID, n.Folder) {
-			c.applyChange(&change{Notice: &n})
+			c.applyChange(&change{Notice: k.listed(n)})
 		}
 		return nil
 	})
