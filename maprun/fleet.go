@@ -43,6 +43,8 @@ type Request struct {
 	Resume bool   `json:"resume,omitempty"`
 	Run    arn.ID `json:"run,omitempty"` // the run that Choice is about
 	Choice Choice `json:"choice,omitzero"`
+	// Concurrency updates the top-level runs that are reopened. Each stores it for itself.
+	Concurrency int64 `json:"-"`
 }
 
 // Idle reports whether every run has closed.
@@ -101,6 +103,9 @@ func (f *Fleet) open(in *runner.Instance, frame *interp.Frame, p *interp.Plan, d
 	s.Revision = f.Revision
 	r := f.newRun(s, p.State, done)
 	r.apply(p)
+	if f.Request.Concurrency > 0 && s.ParentRun == 0 {
+		s.Limits.Concurrency = f.Request.Concurrency
+	}
 	if redrive {
 		if err := r.beginRedrive(); err != nil {
 			return nil, err

@@ -1,10 +1,11 @@
 package maprun
 
 import (
+	"strings"
+
 	"github.com/maprun/maprun/internal/arn"
 	"github.com/maprun/maprun/internal/interp"
 	"github.com/maprun/maprun/internal/store"
-	"github.com/maprun/maprun/internal/task"
 )
 
 // Past maxMessages kinds of failure, new messages share a group for each error
@@ -16,7 +17,8 @@ const maxMessages = 250
 type Group struct {
 	Number  int    `json:"number"` // from 1
 	Error   string `json:"error"`
-	Message string `json:"message"`
+	Message string `json:"message"`         // masked
+	Exact   string `json:"exact,omitempty"` // the message as written, while all members agree on it
 	Count   int64  `json:"count"`
 	First   int64  `json:"first"` // no member has a lower index
 
@@ -56,7 +58,8 @@ func (set *groupSet) add(index int64, name, cause string, input []byte) int {
 			set.byKey[groupKey{g.Error, g.Message}] = g
 		}
 	}
-	key := groupKey{clip(name), mask(headline(task.Message(cause)), input)}
+	line := Headline(cause)
+	key := groupKey{clip(name), mask(line, input)}
 	if set.byKey[key] == nil && len(set.all) >= maxMessages {
 		key.message = "(other messages)"
 	}
@@ -67,6 +70,11 @@ func (set *groupSet) add(index int64, name, cause string, input []byte) int {
 	if g == nil {
 		g = &Group{Number: len(set.all) + 1, Error: key.name, Message: key.message}
 		set.all, set.byKey[key] = append(set.all, g), g
+	}
+	if line = clip(line); g.Count == 0 {
+		g.Exact = strings.Clone(line) // or it would keep the whole cause
+	} else if g.Exact != line {
+		g.Exact = ""
 	}
 	if g.Count == 0 || index < g.First {
 		g.First = index

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/maprun/maprun/internal/task"
 )
 
 const maxMessageBytes = 200
@@ -16,11 +18,11 @@ func clip(text string) string {
 	return strings.ToValidUTF8(text[:maxMessageBytes], "") + "..."
 }
 
-// headline picks the line of a message that says what went wrong. In most
+// Headline picks the line of a cause that says what went wrong. In most
 // languages' stack traces that is the last one that is not indented.
-func headline(message string) string {
+func Headline(cause string) string {
 	best := ""
-	for line := range strings.Lines(message) {
+	for line := range strings.Lines(task.Message(cause)) {
 		line = strings.TrimRightFunc(line, unicode.IsSpace)
 		if strings.Contains(line, "panic: ") {
 			return line

@@ -126,7 +126,7 @@ func (r *Run) wake() {
 func (r *Run) Save(g *store.Group) {
 	change := store.RunChange{ID: r.s.ID, Data: encode(r.s), Groups: r.groups.changes(), Settle: r.s.Phase == Writing || !r.s.Open()}
 	if len(r.changed) > 0 {
-		change.Log = make([]byte, 0, len(r.changed)*r.logSize)
+		change.Log = make([]byte, 0, len(r.changed)*(r.logSize+r.logSize/4))
 		for _, c := range r.changed {
 			c.Save(g, &change)
 		}
@@ -176,7 +176,7 @@ func (r *Run) startNext() (bool, error) {
 	if started, err := r.redriveNext(); started || err != nil {
 		return started, err
 	}
-	if s.Tally[status.Pending].Children == 0 || s.First > 0 && s.Next >= s.First || s.Redo != nil && s.Redo.Choice.IsSet() {
+	if s.Tally[status.Pending].Children == 0 || s.First > 0 && s.Tally.Sum(begun).Items >= s.First || s.Redo != nil && s.Redo.Choice.IsSet() {
 		return false, nil
 	}
 	input, items, err := r.inputs.at(s.Next)
@@ -249,7 +249,10 @@ func (r *Run) ChildIdle(c *childexec.Child) {
 	r.wake()
 }
 
-var failures = status.Of(status.Failed, status.TimedOut)
+var (
+	failures = status.Of(status.Failed, status.TimedOut)
+	begun    = everyStatus &^ status.Of(status.Pending)
+)
 
 // checkTolerance stops the run early if this attempt has failed too many items.
 func (r *Run) checkTolerance() {
@@ -283,7 +286,7 @@ func (r *Run) judge() {
 	}
 	switch {
 	case pending > 0 && !chosen:
-		s.End, s.Cause = status.Aborted, fmt.Sprintf("Stopped after the first %d, as asked; %d items are pending.", s.First, pending)
+		s.End, s.Cause = status.Aborted, fmt.Sprintf("Stopped after the first %d, as asked; %d items are pending.", s.Tally.Sum(begun).Items, pending)
 	case s.Limits.Tolerance.Exceeded(bad, s.Total().Items):
 		s.End, s.Error, s.Cause = status.Failed, interp.ErrTolerance, interp.CauseTolerance
 	case pending+aborted > 0:

@@ -64,7 +64,7 @@ type State struct {
 
 	Limits  Limits `json:"limits"`
 	Defined Limits `json:"defined"`         // before any update
-	First   int64  `json:"first,omitempty"` // start no more children than this
+	First   int64  `json:"first,omitempty"` // start no child once this many items have started
 
 	Frozen     bool  `json:"frozen,omitempty"`
 	BytesRead  int64 `json:"bytesRead,omitempty"`

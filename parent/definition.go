@@ -3,6 +3,7 @@ package parent
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -112,6 +113,9 @@ func (e *Engine) checkTasks(d *definition, router *resource.Router, registered b
 			err = fmt.Errorf("workers poll a server for %s; register the machine with \"maprun serve\" and start it there", spec.Resource)
 		case spec.Kind != asl.KindActivity && spec.Kind != asl.KindWorkflow && spec.Kind != asl.KindHub:
 			err = router.Check(spec.Resource, spec.Function)
+		}
+		if cause := errors.Unwrap(err); cause != nil && s.Task.Resource == CommandResource {
+			return refuse(CodeInvalid, "%w", cause) // the user named neither the state nor the function
 		}
 		if err != nil {
 			return refuse(CodeInvalid, "state %q: %w", name, err)

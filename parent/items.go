@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -106,8 +107,20 @@ func (e *Engine) scan(ctx context.Context, s *maprun.State, req ItemsRequest, ex
 	if err != nil {
 		return err
 	}
+	if req.Group != 0 {
+		groups, err := maprun.Groups(e.store, s.ID)
+		if err != nil {
+			return err
+		}
+		if req.Group < 0 || req.Group > len(groups) {
+			return refuse(CodeNotFound, "there is no failure group %d; \"maprun failures\" shows those there are", req.Group)
+		}
+	}
 	if req.From < 0 || req.Redriven != nil && *req.Redriven && s.Redrives == 0 {
 		return nil
+	}
+	if statuses != 0 && s.Tally.Sum(statuses).Children == 0 && (s.Redo == nil || !statuses.Has(status.PendingRedrive)) {
+		return nil // or finding none would read them all
 	}
 	var item Item
 	for row, err := range maprun.Scan(e.store, s, maprun.Query{From: req.From, Statuses: statuses, Group: req.Group, Text: req.Text, Expect: expect}) {
@@ -171,8 +184,16 @@ func (e *Engine) row(s *maprun.State, index int64) (*maprun.Row, error) {
 
 const samplesPerGroup = 3
 
+// Headline returns the line of a cause by which failures are grouped, such as the last of a stack trace.
+func Headline(cause string) string { return maprun.Headline(cause) }
+
 // Failures returns a Map Run's failure groups, largest first. It works on a live run.
 func (e *Engine) Failures(ctx context.Context, name string) (Failures, error) {
+	return e.SampleFailures(ctx, name, math.MaxInt)
+}
+
+// SampleFailures is Failures with samples for only the n largest groups. Samples are most of its cost.
+func (e *Engine) SampleFailures(ctx context.Context, name string, n int) (Failures, error) {
 	t, err := e.resolveRun(ctx, name)
 	if err != nil {
 		return Failures{}, err
@@ -182,11 +203,16 @@ func (e *Engine) Failures(ctx context.Context, name string) (Failures, error) {
 	if err != nil {
 		return result, err
 	}
-	for _, g := range groups {
+	slices.SortStableFunc(groups, func(a, b *maprun.Group) int { return cmp.Compare(b.Count, a.Count) })
+	for i, g := range groups {
 		if g.Count == 0 {
 			continue
 		}
-		view := FailureGroup{Group: g.Number, Error: g.Error, Message: g.Message, Count: g.Count}
+		view := FailureGroup{Group: g.Number, Error: g.Error, Message: cmp.Or(g.Exact, g.Message), Count: g.Count}
+		if i >= n {
+			result.Groups = append(result.Groups, view)
+			continue
+		}
 		want := int(min(g.Count, samplesPerGroup))
 		for row, err := range maprun.Scan(e.store, t.run, maprun.Query{From: g.First, Group: g.Number, Expect: want}) {
 			if err != nil {
@@ -198,6 +224,5 @@ func (e *Engine) Failures(ctx context.Context, name string) (Failures, error) {
 		}
 		result.Groups = append(result.Groups, view)
 	}
-	slices.SortStableFunc(result.Groups, func(a, b FailureGroup) int { return cmp.Compare(b.Count, a.Count) })
 	return result, nil
 }

@@ -160,6 +160,10 @@ func (e *Engine) planRedrive(ctx context.Context, r *record, req RedriveRequest)
 	if r.Status == status.Running && !p.failures {
 		o.attempt.Kind, o.request = kindContinue, r.Request
 	}
+	o.request.Concurrency = req.Concurrency
+	if req.Concurrency < 0 || req.Concurrency > 0 && !slices.ContainsFunc(o.plan.MapRuns, func(run RunPlan) bool { return !run.NewRun }) {
+		return nil, refuse(CodeInvalid, "-j takes a positive number, and only where a Map Run is reopened; redrive %s without it", r.Name)
+	}
 	return o, nil
 }
 
@@ -281,6 +285,7 @@ func (o *reopening) apply(s *session) error {
 	o.plan.Date = maprun.Time(s.loop.Time())
 	s.Stepped()
 	if o.attempt.Kind == kindContinue {
+		s.Request = o.request
 		return s.recover()
 	}
 	if o.rewind {

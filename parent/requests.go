@@ -34,7 +34,7 @@ type StartRequest struct {
 	Name       string                     `json:"name,omitempty"`  // generated if empty
 	Input      json.RawMessage            `json:"input,omitempty"` // {} if empty
 	Parameters map[string]json.RawMessage `json:"parameters,omitempty"`
-	First      int64                      `json:"first,omitempty"` // start only so many children, then end ABORTED
+	First      int64                      `json:"first,omitempty"` // start only so many items, in whole batches, then end ABORTED
 	Command    *Command                   `json:"-"`
 }
 
@@ -52,7 +52,8 @@ type RedriveRequest struct {
 	MapRunArn   string   `json:"mapRunArn,omitempty"` // the run to choose from, where there are several
 	Tolerated   bool     `json:"tolerated,omitempty"` // go back to a Map that succeeded within its tolerance
 	ClientToken string   `json:"clientToken,omitempty"`
-	Workdir     string   `json:"-"` // replaces the remembered working folder
+	Concurrency int64    `json:"concurrency,omitempty"` // from now on, for the Map Runs that it reopens
+	Workdir     string   `json:"-"`                     // replaces the remembered working folder
 }
 
 // A ResumeRequest asks to carry on from the failure under today's definition.

@@ -131,7 +131,36 @@ func (e *Engine) planResume(ctx context.Context, r *record, req ResumeRequest, c
 	}
 	x.AddParameters(d.Parameters)
 	p := planner{engine: e, ctx: ctx, record: r, reopening: o, chain: append(slices.Clip(callers), r)}
-	return o, p.frames(x)
+	if err := p.frames(x); err != nil || req.Command == nil {
+		return o, err
+	}
+	return o, e.checkPlaceholders(r)
+}
+
+// checkPlaceholders refuses a new command as a typo if its fields fit neither the
+// run's first item nor the first that is left to run.
+func (e *Engine) checkPlaceholders(r *record) error {
+	runs, err := maprun.LoadAll(e.store, r.ID)
+	if err != nil || len(runs) == 0 || runs[len(runs)-1].Total().Children == 0 {
+		return err
+	}
+	s := runs[len(runs)-1]
+	first, err := e.row(s, 0)
+	if err != nil {
+		return err
+	}
+	typo := task.CheckItem(*r.Command, first.Input)
+	if typo == nil {
+		return nil
+	}
+	left := status.Unsuccessful | status.Of(status.Pending, status.Running, status.PendingRedrive)
+	for row, err := range maprun.Scan(e.store, s, maprun.Query{Statuses: left, Expect: 1}) {
+		if err != nil || task.CheckItem(*r.Command, row.Input) == nil {
+			return err
+		}
+		break
+	}
+	return refuse(CodeInvalid, "%w", typo)
 }
 
 func (e *Engine) todaysDefinition(ctx context.Context, r *record, old *definition, req ResumeRequest) (d *definition, err error) {

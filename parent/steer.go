@@ -204,7 +204,7 @@ func (e *Engine) Update(ctx context.Context, req UpdateRequest) (MapRun, error) 
 		return MapRun{}, err
 	}
 	if !t.run.Open() {
-		r := refuse(CodeInvalid, "the Map Run of %s has ended, so it cannot be updated; redrive it, then update it while it runs", t.Name)
+		r := refuse(CodeInvalid, "the Map Run of %s has ended, so it cannot be updated; redrive it, with -j for another concurrency, and change its tolerance while it runs", t.Name)
 		r.Reason = "CANNOT_UPDATE_COMPLETED_MAP_RUN"
 		return MapRun{}, r
 	}

@@ -7,6 +7,8 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -55,7 +57,7 @@ func (a *app) execute(ctx context.Context, e engine, begin beginning) (parent.Ex
 		}
 		return parent.Execution{}, err
 	}
-	name := executionName(executionArn)
+	name := handle(ctx, e, executionArn)
 	hide := a.showProgress(ctx, e, executionArn)
 	x, err := e.Wait(ctx, executionArn)
 	if err == nil && isLocal && local.Stats().Running > 0 {
@@ -72,6 +74,9 @@ func (a *app) execute(ctx context.Context, e engine, begin beginning) (parent.Ex
 	case ctx.Err() != nil:
 		a.say("The execution goes on at the server. Follow it with:\n  %s", a.command("status", name, "--watch"))
 		return x, exitError{status: exitInterrupted}
+	case errors.Is(err, parent.ErrInterrupted) && a.streaming && !hasItems(x):
+		a.say("Interrupted before any item ran. Standard input cannot be read again, so start a new map.")
+		return x, exitError{status: exitInterrupted}
 	case errors.Is(err, parent.ErrInterrupted):
 		a.say("Interrupted. Finished work is kept. Continue with:\n  %s", a.command("redrive", name))
 		return x, exitError{status: exitInterrupted}
@@ -80,6 +85,15 @@ func (a *app) execute(ctx context.Context, e engine, begin beginning) (parent.Ex
 	}
 	return x, exitError{exitFailed, fmt.Errorf("%w\nOnce that is repaired, continue with:\n  %s", err, a.command("redrive", name))}
 }
+
+// hasItems is false only for an execution that is known not to have read its items.
+func hasItems(x parent.Execution) bool {
+	return x.ExecutionArn == "" || len(x.MapRuns) > 0 && x.MapRuns[0].ItemCounts.Total > 0
+}
+
+// Signals this close together are one. A wrapper such as timeout passes a signal
+// on to a process that has also had it as a member of the group.
+const echoTime = 50 * time.Millisecond
 
 // onInterrupts takes one step for each Ctrl-C or SIGTERM, until the returned
 // function is called. A signal after the last step ends the process.
@@ -97,6 +111,11 @@ func onInterrupts(steps ...func()) (release func()) {
 			}
 			if i == len(steps)-1 {
 				signal.Stop(signals)
+			} else {
+				time.Sleep(echoTime)
+				for len(signals) > 0 {
+					<-signals
+				}
 			}
 			step()
 		}
@@ -124,7 +143,7 @@ func (a *app) conclude(ctx context.Context, e engine, x parent.Execution, printi
 	if x.Status != parent.Succeeded && !explainedByItems(x) {
 		p.field("", clip(describeError(x.Error, x.Cause), 2000))
 	}
-	a.advise(p, x)
+	a.advise(ctx, e, p, x)
 	_ = p.writeTo(a.stderr) // advice is no reason to fail a job
 
 	if printing != nil && !isClosedPipe(printing) {
@@ -174,11 +193,21 @@ func summarizeRun(ctx context.Context, e engine, p *page, run parent.MapRun, nam
 	}
 }
 
+// handle is what to type for an execution: its name if that finds it, and else its ARN.
+func handle(ctx context.Context, e engine, executionArn string) string {
+	name, _, _ := strings.Cut(executionName(executionArn), ":") // an EXPRESS one's goes on
+	if found, err := e.Describe(ctx, name); err != nil || found.ExecutionArn != executionArn {
+		return executionArn
+	}
+	return name
+}
+
 // advise adds the commands worth typing next, the likeliest last.
-func (a *app) advise(p *page, x parent.Execution) {
+func (a *app) advise(ctx context.Context, e engine, p *page, x parent.Execution) {
+	name := sync.OnceValue(func() string { return handle(ctx, e, x.ExecutionArn) })
 	next := func(why, verb string, more ...string) {
 		p.line("%s", why)
-		p.line("  %s", a.command(verb, x.Name, more...))
+		p.line("  %s", a.command(verb, name(), more...))
 	}
 	if x.Interrupted {
 		next("No process is running it. Continue with:", "redrive")

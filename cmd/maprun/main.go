@@ -36,6 +36,7 @@ type app struct {
 	// rawStdout is standard output with nothing escaped, for a file that must keep its bytes.
 	rawStdout io.Writer
 	terminal  bool // whether standard output is one
+	streaming bool // whether the items come from standard input
 
 	state, buckets, endpoint, config string
 	server                           string

@@ -127,12 +127,12 @@ func (a *app) runMap(ctx context.Context, from string, program []string, flags *
 		a.say("Reading each line as a string. For anything else, give --format.")
 	}
 	if flags.dryRun {
-		return a.previewMap(ctx, request)
+		return a.previewMap(ctx, s, request)
 	}
 	return a.startMap(ctx, s, request, flags.out == "")
 }
 
-func (a *app) previewMap(ctx context.Context, request parent.StartRequest) error {
+func (a *app) previewMap(ctx context.Context, s *source, request parent.StartRequest) error {
 	return a.onScratch(ctx, func(e *parent.Engine) error {
 		items, err := e.Preview(ctx, request, int(cmp.Or(request.First, glance)))
 		if err != nil {
@@ -144,7 +144,7 @@ func (a *app) previewMap(ctx context.Context, request parent.StartRequest) error
 			}
 		}
 		if len(items) == 0 {
-			a.say("There are no items.")
+			a.sayNoItems(s)
 		} else if request.Command != nil {
 			return task.CheckItem(*request.Command, items[0])
 		}
@@ -154,7 +154,10 @@ func (a *app) previewMap(ctx context.Context, request parent.StartRequest) error
 
 func (a *app) startMap(ctx context.Context, s *source, request parent.StartRequest, printResults bool) error {
 	hasPlaceholders := slices.ContainsFunc(request.Command.Command, func(arg string) bool { return strings.Contains(arg, "{{") })
-	if hasPlaceholders && s.isStream() {
+	if !hasPlaceholders && slices.Contains(request.Command.Command, "{}") {
+		a.say("The argument {} is passed on as it is. For the item, write {{.}}.")
+	}
+	if a.streaming = s.isStream(); hasPlaceholders && a.streaming {
 		stream, err := newRewinder(a.stdin)
 		if err != nil {
 			return err
@@ -182,10 +185,21 @@ func (a *app) startMap(ctx context.Context, s *source, request parent.StartReque
 	if x.Error == "States.ItemReaderFailed" && s.assumedText && s.at.bucket != "" {
 		a.say("If %s is a prefix, end it with / to list it.", s.at.path)
 	}
+	if x.Status == parent.Succeeded && !hasItems(x) {
+		a.sayNoItems(s)
+	}
 	if printResults && len(x.MapRuns) > 0 {
 		err = a.printMapResults(ctx, e, x)
 	}
 	return a.conclude(ctx, e, x, err)
+}
+
+func (a *app) sayNoItems(s *source) {
+	if glob := s.ReaderConfig.Glob; glob != "" {
+		a.say("There are no items under --glob %s. Letter case counts, and only **/ reaches into subfolders.", shellWords(glob))
+	} else {
+		a.say("There are no items.")
+	}
 }
 
 func checkFirstItem(ctx context.Context, e *parent.Engine, request parent.StartRequest) error {
@@ -208,7 +222,7 @@ func (a *app) printMapResults(ctx context.Context, e engine, x parent.Execution)
 	}
 	err := writeLines(a.stdout, e.Results(ctx, parent.ItemsRequest{Name: run.MapRunArn}), limit, appendResult)
 	if errors.Is(err, errMore) {
-		a.say("... and %s more: %s", number(run.ExecutionCounts.Total-limit), a.command("results", x.Name))
+		a.say("... and %s more: %s", number(run.ExecutionCounts.Total-limit), a.command("results", handle(ctx, e, x.ExecutionArn)))
 		return nil
 	}
 	return err

@@ -201,6 +201,19 @@ func TestFirstInterruptLetsRunningTasksFinish(t *testing.T) {
 	}
 }
 
+func TestASignalThatAWrapperRepeatsCountsOnce(t *testing.T) {
+	j := newJob(t)
+	p := j.startHeld()
+	p.signal(syscall.SIGSTOP) // so that the two arrive together, however busy the machine is
+	p.signal(os.Interrupt)
+	p.signal(syscall.SIGTERM)
+	p.signal(syscall.SIGCONT)
+	p.says("Ctrl-C again")
+	j.remove("hold")
+	p.exits(130)
+	j.finish("0123456789")
+}
+
 func TestSecondInterruptStopsRunningTasks(t *testing.T) {
 	j := newJob(t)
 	p := j.startHeld()
@@ -221,7 +234,7 @@ func TestInterruptWhileStandardInputIsSilent(t *testing.T) {
 	}
 	p.start().says("Started job")
 	p.signal(os.Interrupt)
-	p.exits(130)
+	p.exits(130).says("start a new map")
 	again := j.prepare("redrive", "job").start()
 	if again.status() == 0 {
 		t.Error("a redrive succeeded without the input")
@@ -289,6 +302,23 @@ func TestUpdateAndStopReachAnotherProcess(t *testing.T) {
 	j.awaitNoWorkers()
 	j.remove("hold")
 	j.finish("01234455667789")
+}
+
+func TestRedriveTakesAnotherConcurrency(t *testing.T) {
+	j := newJob(t)
+	p := j.startHeld()
+	p.signal(os.Kill)
+	p.exits(-1)
+	j.write("fail", "")
+	p = j.prepare("redrive", "job", "-j", "3").start()
+	j.awaitRuns("012344556")
+	j.remove("hold")
+	p.exits(1)
+	j.remove("fail")
+	j.run(0, "redrive", "job", "-j", "1")
+	if got := j.describe().MapRuns[0].MaxConcurrency; got != 1 {
+		t.Errorf("the concurrency is %d, want 1", got)
+	}
 }
 
 func TestClosedPipesChangeNeitherTheJobNorItsStatus(t *testing.T) {

@@ -38,6 +38,10 @@ your code are read afresh, so a fix is picked up.`,
 		if cmd.Flags().Changed("items") && len(items) == 0 {
 			return errors.New("--items is empty; give indexes such as 3,10-20, or leave it off to redrive everything")
 		}
+		if err := atLeast(cmd, 1, "concurrency"); err != nil {
+			return err
+		}
+		a.noteProcessLimit(request.Concurrency)
 		if request.Items, err = parseRanges(items); err != nil {
 			return err
 		}
@@ -49,6 +53,7 @@ your code are read afresh, so a fix is picked up.`,
 	flags.StringArrayVar(&request.Errors, "error", nil, "only the items that failed with this error `name`; may be repeated")
 	flags.IntSliceVar(&request.Groups, "group", nil, "only these `groups`, as maprun failures numbers them")
 	flags.StringSliceVar(&items, "items", nil, "only these `indexes`, such as 3,10-20")
+	flags.Int64VarP(&request.Concurrency, "concurrency", "j", 0, "from now on, run at most `N` items at once")
 	flags.StringVar(&request.MapRunArn, "map-run", "", "choose from the Map Run with this `ARN`, where there are several")
 	flags.BoolVar(&request.Tolerated, "tolerated", false, "go back to a Map that succeeded within its tolerance; the states after it run again")
 	flags.StringVar(&request.Workdir, "workdir", "", workdirUsage)
@@ -124,7 +129,7 @@ func (a *app) reopen(ctx context.Context, e engine, dryRun bool, ask func(contex
 	}
 	err = a.conclude(ctx, e, x, a.printOutput(x))
 	if err == nil && len(x.Command) > 0 {
-		a.say("See the results:\n  %s", a.command("results", x.Name))
+		a.say("See the results:\n  %s", a.command("results", handle(ctx, e, x.ExecutionArn)))
 	}
 	return err
 }

@@ -54,7 +54,7 @@ registered machine's name or ARN. The config says what its functions run.`,
 	flags.StringVar(&request.Name, "name", "", "the execution's `name` (default generated)")
 	flags.StringVar(&input, "input", "", "the input: `JSON`, @FILE for a JSON or YAML file, or @- for standard input (default {})")
 	flags.StringArrayVar(&parameters, "param", nil, "set one of the machine's parameters, as `NAME=JSON`; plain text is a string")
-	flags.Int64Var(&request.First, "first", 0, "run only the first `N` children, and leave the rest for a redrive")
+	flags.Int64Var(&request.First, "first", 0, "run only the first `N` items, and leave the rest for a redrive")
 	return cmd
 }
 

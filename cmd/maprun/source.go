@@ -183,8 +183,9 @@ func newDestination(text string, strict bool) (*destination, error) {
 	if strict {
 		return nil, notOnAWS("--out with a local folder", "give an s3:// prefix")
 	}
-	if info, err := os.Stat(text); text == standardInput || err == nil && !info.IsDir() {
-		return nil, fmt.Errorf("--out %s is not a folder; name one, or leave --out off to get the results on standard output", text)
+	_, namesFile := readerconfig.ForName(text)
+	if info, err := os.Stat(text); text == standardInput || err == nil && !info.IsDir() || err != nil && namesFile {
+		return nil, fmt.Errorf("--out %s is not a folder; name one, ending in /, or leave --out off to get the results on standard output", text)
 	}
 	d.Resource, d.Parameters = asl.WriteFolder, map[string]string{"Path": text}
 	return d, nil

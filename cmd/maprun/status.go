@@ -30,12 +30,12 @@ func newStatusCommand(a *app) *cobra.Command {
 				return err
 			}
 			if !watch {
-				return a.printStatus(x)
+				return a.printStatus(ctx, e, x)
 			}
 			if x, err = a.watch(ctx, e, x); err != nil {
 				return err
 			}
-			if err := a.printStatus(x); err != nil && !isClosedPipe(err) {
+			if err := a.printStatus(ctx, e, x); err != nil && !isClosedPipe(err) {
 				return err
 			}
 			return outcome(x)
@@ -83,7 +83,7 @@ func (a *app) printExecutionJSON(x parent.Execution) error {
 	return a.printJSON(x)
 }
 
-func (a *app) printStatus(x parent.Execution) error {
+func (a *app) printStatus(ctx context.Context, e engine, x parent.Execution) error {
 	if a.json {
 		return a.printExecutionJSON(x)
 	}
@@ -122,7 +122,7 @@ func (a *app) printStatus(x parent.Execution) error {
 		return err
 	}
 	advice := newPage()
-	a.advise(advice, x)
+	a.advise(ctx, e, advice, x)
 	_ = advice.writeTo(a.stderr) // the answer has been given
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -70,8 +71,8 @@ func newUpdateCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if n := request.MaxConcurrency; n != nil && (*n == 0 || *n > roomToGrow) {
-			a.say("Processes have their own limit: the config's or, for maprun map, the larger of %d and its first -j.", roomToGrow)
+		if n := request.MaxConcurrency; n != nil {
+			a.noteProcessLimit(cmp.Or(*n, math.MaxInt64))
 		}
 		if a.json {
 			return a.printJSON(run)
@@ -83,6 +84,12 @@ func newUpdateCommand(a *app) *cobra.Command {
 	cmd.Flags().Int64VarP(&concurrency, "concurrency", "j", 0, "run at most `N` at once; 0 lifts the limit")
 	cmd.Flags().StringSliceVar(&tolerances, "tolerate", nil, "succeed with up to `N` or N% of the items failed; both may be given")
 	return cmd
+}
+
+func (a *app) noteProcessLimit(concurrency int64) {
+	if concurrency > roomToGrow {
+		a.say("Processes have their own limit: the config's or, for maprun map, the larger of %d and its first -j.", roomToGrow)
+	}
 }
 
 func newDeleteCommand(a *app) *cobra.Command {

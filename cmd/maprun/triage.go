@@ -17,8 +17,9 @@ func newFailuresCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "failures NAME",
 		Short: "Group the failed items by cause, with samples",
-		Long: `Group the failed items by error and message, with ids, numbers and paths masked.
-A group keeps its number, which redrive --group and results --group take.`,
+		Long: `Group the failed items by error and message, with ids, numbers and paths masked
+where they differ. A group keeps its number, which redrive --group and
+results --group take.`,
 		Example:           "  maprun failures thumbs\n  maprun redrive thumbs --group 2",
 		Args:              wantArgs(1, 1),
 		ValidArgsFunction: a.completeName,
@@ -45,11 +46,7 @@ A group keeps its number, which redrive --group and results --group take.`,
 	return cmd
 }
 
-// describeGroup gives a group's message, unmasked if it stands for one item alone.
 func describeGroup(group parent.FailureGroup) string {
-	if group.Count == 1 && len(group.Samples) == 1 {
-		return describeError(group.Error, group.Samples[0].Cause)
-	}
 	return describeError(group.Error, group.Message)
 }
 
@@ -64,9 +61,11 @@ func (a *app) printFailures(name string, groups []parent.FailureGroup, more int)
 		for _, item := range group.Samples {
 			p.row(fmt.Sprintf("  item %d", item.Index), clip(string(item.Input), 160))
 		}
-		if group.Count > 1 && len(group.Samples) > 0 {
-			if sample := parent.Message(group.Samples[0].Cause); sample != group.Message {
-				p.line("  item %d said: %s", group.Samples[0].Index, clip(sample, 300))
+		shown := map[string]bool{group.Message: true}
+		for _, item := range group.Samples {
+			if said := parent.Headline(item.Cause); !shown[said] {
+				shown[said] = true
+				p.line("  item %d said: %s", item.Index, clip(said, 300))
 			}
 		}
 		p.row()

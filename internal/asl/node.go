@@ -57,7 +57,11 @@ func typeName(value []byte) string {
 // is reports whether n is present and of the given type. Another type is a problem.
 func (c *compiler) is(n *node, want string) bool {
 	if n != nil && typeName(n.raw) != want {
-		c.refuse(n, "Expected a value of type %s, but found the %s %s", want, typeName(n.raw), clip(string(n.raw), 40))
+		found := "null"
+		if got := typeName(n.raw); got != found {
+			found = "the " + got + " " + clip(string(n.raw), 40)
+		}
+		c.refuse(n, "Expected a value of type %s, but found %s", want, found)
 		return false
 	}
 	return n != nil

@@ -75,13 +75,18 @@ func (s *Store) execution(id arn.ID) (*Execution, error) {
 }
 
 // Named returns the executions of that name: one at most for each machine, and of
-// any machine if machine is empty.
+// any machine if machine is empty. If no machine has one, the name also stands for
+// those that go on after a colon, as EXPRESS executions' do.
 func (s *Store) Named(ctx context.Context, machine, name string) ([]*Execution, error) {
 	if b := s.bucket; b != nil {
 		return b.named(ctx, machine, name)
 	}
 	if machine == "" {
-		return s.executions(", record FROM executions WHERE name = ? LIMIT 20", name)
+		found, err := s.executions(", record FROM executions WHERE name = ? LIMIT 20", name)
+		if len(found) > 0 || err != nil {
+			return found, err
+		}
+		return s.executions(", record FROM executions WHERE name > ? AND name < ? LIMIT 20", name+":", name+";")
 	}
 	return s.executions(", record FROM executions WHERE name = ? AND machine = ?", name, machine)
 }
