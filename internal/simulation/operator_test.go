@@ -52,13 +52,18 @@ func (w *world) playRound(number int, r round) {
 	ended := make(chan bool, 1)
 	w.background.Go(func() { ended <- w.wait(p) })
 	dice := w.roll("round")
-	for looks, pause := 0, 60*time.Millisecond; ; looks, pause = looks+1, pause*4 {
+	for pause := 60 * time.Millisecond; ; {
 		select {
 		case <-ended:
 			return
-		case <-time.After(latency(dice, min(pause, time.Hour))):
+		case <-time.After(latency(dice, pause)):
+			pause *= 4
 			if looker := w.anyProcess(dice.IntN(2)); looker != nil {
 				w.look(looker, false)
+			}
+		case <-w.cancelled:
+			if r.hasty && w.hasClosed(p) { // so the next round meets tasks and Map Runs that are still ending
+				return
 			}
 		case <-tripped:
 			if tripped = nil; w.interfere(p, r) && r.hasty {
@@ -66,6 +71,15 @@ func (w *world) playRound(number int, r round) {
 			}
 		}
 	}
+}
+
+func (w *world) hasClosed(p *process) bool {
+	time.Sleep(latency(w.roll("closed"), 50*time.Millisecond))
+	var e parent.Execution
+	return !p.isDead() && p.call("look at the status", func(ctx context.Context) (err error) {
+		e, err = p.Describe(ctx, jobName)
+		return err
+	}) && e.Status != parent.Running
 }
 
 // anyProcess returns a live process, and starts none.

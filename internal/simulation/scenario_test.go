@@ -79,12 +79,15 @@ func newScenario(seed uint64) *scenario {
 	for range 2 + r.IntN(5) {
 		next := round{action: pick(r, redrive, redrive, redrive, subset, subset, tolerated, twins, resume),
 			mishap: pick(r, nothing, nothing, powerCut, powerCut, powerCut, kill, diskFull, partition, drain, closeDown, stop, stop, stopChild, updateRuns),
-			after:  int(math.Pow(points, math.Sqrt(r.Float64()))), seat: pick(r, 0, 0, 0, 1), hasty: r.IntN(2) == 0}
+			after:  int(math.Pow(points, math.Sqrt(r.Float64()))), seat: pick(r, 0, 0, 0, 1), hasty: r.IntN(3) != 0}
 		if r.IntN(3) == 0 {
 			next.delay = latency(r, 300*time.Millisecond)
 		}
 		if s.inBucket && r.IntN(4) == 0 {
 			next.mishap = partition
+		}
+		if n := len(s.rounds); n > 0 && s.rounds[n-1].mishap == stop && r.IntN(2) == 0 { // and at once thinks better of it
+			s.rounds[n-1].hasty, next.action, next.seat = true, redrive, s.rounds[n-1].seat
 		}
 		s.rounds = append(s.rounds, next)
 	}

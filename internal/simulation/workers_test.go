@@ -64,8 +64,9 @@ type choice struct {
 // A job is one run of a task.
 type job struct {
 	*keyRecord
-	ctx     context.Context
-	process *process
+	ctx       context.Context
+	process   *process
+	overtaken chan struct{} // signals that the same task has started again
 }
 
 // A queue takes one process's tasks to the workers. They can outlive it by workerLease.
@@ -101,7 +102,7 @@ func (q queue) Run(ctx context.Context, t *task.Task) task.Result {
 	result, calm := w.outcome(r, j.visit, req.Revision), w.calm
 	w.mu.Unlock()
 
-	took, overrun := latency(r, pick[time.Duration](r, 5, 50, 50, 400)*time.Millisecond), latency(r, 400*time.Millisecond)
+	took, overrun := latency(r, pick[time.Duration](r, 5, 50, 50, 400)*time.Millisecond), latency(r, time.Second)
 	if req.Token != "" && result.Error != "States.Timeout" {
 		answer := result
 		w.callbacks.Add(1)
@@ -112,7 +113,14 @@ func (q queue) Run(ctx context.Context, t *task.Task) task.Result {
 	}
 	ends := time.Now().Add(took)
 	if sleep(ctx, took) != nil {
-		_ = sleep(q.ctx, overrun) // the worker is slow to hear of it
+		signal(w.cancelled)
+		// The worker is slow to hear of it, and answers at the worst time if that comes.
+		select {
+		case <-time.After(overrun):
+		case <-q.ctx.Done():
+		case <-j.overtaken:
+			w.count("late results during a newer attempt")
+		}
 	}
 
 	w.mu.Lock()
@@ -250,7 +258,12 @@ func (w *world) start(ctx context.Context, p *process, t *task.Task, req request
 		}
 	}
 	k.attempt, k.token = t.Attempt, req.Token
-	j := &job{k, ctx, p}
+	j := &job{k, ctx, p, make(chan struct{}, 1)}
+	for old := range l.running {
+		if old.keyRecord == k {
+			signal(old.overtaken)
+		}
+	}
 	l.running[j] = true
 	w.checkConcurrency(j)
 	return j

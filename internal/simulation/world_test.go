@@ -27,7 +27,8 @@ type world struct {
 	dir        string
 	began      time.Time
 	background sync.WaitGroup
-	callbacks  atomic.Int64 // workers that have yet to report
+	cancelled  chan struct{} // signals that the engine has given up a running task
+	callbacks  atomic.Int64  // workers that have yet to report
 
 	mu        sync.Mutex
 	rolls     map[string]uint64
@@ -69,7 +70,7 @@ type process struct {
 }
 
 func newWorld(t *testing.T, s *scenario) *world {
-	w := &world{scenario: s, t: t, model: newModel(s), dir: t.TempDir(), began: time.Now(),
+	w := &world{scenario: s, t: t, model: newModel(s), dir: t.TempDir(), began: time.Now(), cancelled: make(chan struct{}, 1),
 		rolls: map[string]uint64{}, counts: map[string]int{}, objects: map[string]object{}, workers: newLedger(), seen: newSightings()}
 	w.machines = [2]*machine{{files: map[string]*file{}}, {files: map[string]*file{}}}
 	if !s.inBucket {
@@ -102,6 +103,13 @@ func (w *world) roll(purpose string) (r *rand.Rand) {
 // latency is drawn to the nanosecond, so that no two things happen at once.
 func latency(r *rand.Rand, most time.Duration) time.Duration {
 	return 1 + time.Duration(r.Int64N(int64(most)))
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
 }
 
 func sleep(ctx context.Context, d time.Duration) error {
