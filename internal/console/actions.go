@@ -86,7 +86,7 @@ func (c *console) redrive(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (c *console) describeGroup(r *http.Request, run string, group int) string {
-	found, _ := c.engine.Failures(r.Context(), run) // the redrive itself reports a run that is not there
+	found, _ := c.engine.SampleFailures(r.Context(), run, 0) // the redrive itself reports a run that is not there
 	for _, g := range found.Groups {
 		if g.Group == group {
 			return strings.TrimSuffix(g.Error+": "+clip(300, g.Message), ": ")

@@ -42,6 +42,7 @@ func BenchmarkPages(b *testing.B) {
 		{"failed-items", fixed("/runs/run?status=FAILED")},
 		{"last-failed-items", func(n int) string { return fmt.Sprintf("/runs/run?status=FAILED&from=%d", n-5000) }},
 		{"group-items", fixed("/runs/run?group=2")},
+		{"running-items", fixed("/runs/run?status=RUNNING")},
 		{"no-items", fixed("/runs/run?status=TIMED_OUT")},
 		{"item", func(n int) string { return fmt.Sprintf("/runs/run/items/%d", n-50) }},
 		{"redrive-dialog", fixed("/executions/run/redrive")},

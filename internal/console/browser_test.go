@@ -182,6 +182,18 @@ func TestBrowserResumesARunAndWatchesItsCountsMove(t *testing.T) {
 	}
 }
 
+func TestBrowserShowsNewRunsAndSaysWhenTheServerIsGone(t *testing.T) {
+	s := newSite(t, "")
+	b := newTab(s)
+	b.visit("/")
+	b.sees("main", "Nothing has run yet")
+	s.run("june", 1, noneFail)
+	b.sees("tbody", "june Succeeded")
+	s.server.Close()
+	b.sees("#stale", "not answering")
+	b.sees("tbody", "june")
+}
+
 func TestBrowserShowsMarkupAsText(t *testing.T) {
 	s := newSite(t, "")
 	s.run("markup", 1, func(int) string { return markup })

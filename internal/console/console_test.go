@@ -54,6 +54,28 @@ func TestItemsArePagedAndSearched(t *testing.T) {
 	s.get("/runs/june?q=nowhere").says(200, "No item matches")
 }
 
+func TestSmallFailureGroupsAreFoldedAway(t *testing.T) {
+	s := newSite(t, "")
+	s.run("june", 13, func(i int) string { return "Fault" + string(rune('A'+min(i, 11))) })
+	run := s.get("/runs/june?status=SUCCEEDED").says(200, "by cause 2 items FaultL Group", "FaultL Item 11", "No item matches")
+	run.follow("Show 2 smaller groups").says(200, "FaultK Item 10", "FaultA Item 0").omits("smaller group")
+}
+
+func TestNestedRunLinksToItsRoot(t *testing.T) {
+	s := newSite(t, "")
+	each := func(name, start, states string) string {
+		return `"` + name + `":{"Type":"Map","End":true,"ItemProcessor":{"ProcessorConfig":{"Mode":"DISTRIBUTED","ExecutionType":"STANDARD"},
+			"StartAt":"` + start + `","States":{` + states + `}}}`
+	}
+	s.register("nested", `{"StartAt":"Outer","States":{`+each("Outer", "Inner", each("Inner", "Break", `"Break":{"Type":"Fail","Error":"Broken"}`))+`}}`)
+	s.start("nested", "top", []byte("[[1]]"))
+	s.wait("top")
+	child := s.get("/runs/top").follow("Item 0").follow("Graph and events")
+	child.marks(map[string]string{"Inner": "FAILED"})
+	inner := child.follow("See why 1 did not").says(200, "Broken", "through its root, top").omits("Redrive these")
+	inner.follow("Item 0").says(200, "Redrive is not available").follow("Go to the root, top").follow("Redrive").says(200, "1 will run again")
+}
+
 func TestItemShowsEachAttemptAndIsRedrivenAlone(t *testing.T) {
 	s := newSite(t, "")
 	s.run("june", 10, someFail)
@@ -186,7 +208,7 @@ func TestWrongAddressesAreExplained(t *testing.T) {
 	s.get("/runs/june/items/2").says(404, "the run has 2")
 	s.get("/runs/june/items/-1").says(400, "whole number")
 	s.get("/runs/june?from=99999999999999999999").says(400, "whole number")
-	s.get("/runs/june?from=9223372036854775807&group=77").says(200, "No item matches")
+	s.get("/runs/june?from=9223372036854775807").says(200, "No item matches")
 	s.get("/runs/june?status=odd").says(400, "is not a status")
 	s.get("/?after=odd").says(400, "not a token")
 	s.get("/executions/june?from=9223372036854775807&order=oldest").says(200, "No events here")

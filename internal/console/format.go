@@ -41,6 +41,7 @@ var functions = template.FuncMap{
 	"clip":         clip,
 	"sentence":     sentence,
 	"message":      message,
+	"headline":     parent.Headline,
 	"snippet":      func(n int, data json.RawMessage) string { return clip(n, string(data[:min(len(data), n+1)])) },
 	"showJSON":     showJSON,
 	"payload":      func(title, url string, data json.RawMessage) payload { return payload{title, url, data} },

@@ -48,6 +48,7 @@ type site struct {
 	testing.TB
 	engine  *parent.Engine
 	options parent.Options
+	server  *httptest.Server
 	url     string
 	client  *http.Client
 
@@ -79,7 +80,7 @@ func (s *site) open() {
 	s.must(err)
 	server := httptest.NewServer(console.New(e))
 	s.Cleanup(func() { server.Close(); e.Close() })
-	s.engine, s.url = e, server.URL
+	s.engine, s.server, s.url = e, server, server.URL
 	s.forget()
 }
 

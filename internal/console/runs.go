@@ -1,6 +1,7 @@
 package console
 
 import (
+	"math"
 	"net/http"
 	"strconv"
 	"strings"
@@ -84,13 +85,15 @@ func (c *console) run(w http.ResponseWriter, r *http.Request) (err error) {
 	if v.Owner, err = c.ownerOf(r, v.MapRun); err != nil {
 		return err
 	}
-	found, err := c.engine.Failures(ctx, v.MapRunArn)
+	shown := groupsShown
+	if r.FormValue("groups") == "all" {
+		shown = math.MaxInt
+	}
+	found, err := c.engine.SampleFailures(ctx, v.MapRunArn, shown)
 	if err != nil {
 		return err
 	}
-	if v.Groups = found.Groups; r.FormValue("groups") != "all" {
-		v.Groups, v.MoreGroups = first(v.Groups, groupsShown)
-	}
+	v.Groups, v.MoreGroups = first(found.Groups, shown)
 	v.Files, v.MoreFiles = first(v.ResultFiles, filesShown)
 	req := parent.ItemsRequest{Name: v.MapRunArn, Text: v.Filter.Text, Group: int(v.Filter.Group), From: v.Filter.From, Limit: itemsPerPage}
 	if v.Filter.Status != "" {
