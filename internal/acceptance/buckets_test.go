@@ -180,26 +180,53 @@ func TestAMapRunThatIsStoppingStandardChildrenClosesBeforeItIsRedriven(t *testin
 	same(t, "the first manifest", s.manifest(x, ""), "FAILED_0.json:0 PENDING_0.json:1")
 }
 
-// slowManifests holds back each manifest until its gate is closed.
-type slowManifests struct {
+// slowBuckets holds back the reading and writing of objects of one name, until its gate is closed.
+type slowBuckets struct {
 	blob.Store
+	name string
 	gate chan struct{}
 }
 
-func (b slowManifests) Upload(ctx context.Context, ref blob.Ref, contentType string) (blob.Upload, error) {
-	if path.Base(ref.Key) == "manifest.json" {
+func (b slowBuckets) wait(ctx context.Context, ref blob.Ref) error {
+	if path.Base(ref.Key) == b.name {
 		select {
 		case <-b.gate:
 		case <-ctx.Done():
-			return nil, ctx.Err()
 		}
+	}
+	return ctx.Err()
+}
+
+func (b slowBuckets) Open(ctx context.Context, ref blob.Ref) (blob.Object, error) {
+	if err := b.wait(ctx, ref); err != nil {
+		return nil, err
+	}
+	return b.Store.Open(ctx, ref)
+}
+
+func (b slowBuckets) Upload(ctx context.Context, ref blob.Ref, contentType string) (blob.Upload, error) {
+	if err := b.wait(ctx, ref); err != nil {
+		return nil, err
 	}
 	return b.Store.Upload(ctx, ref, contentType)
 }
 
+func TestTheBucketIsReadAgainAfterAStopDuringTheReading(t *testing.T) {
+	gate := make(chan struct{})
+	s := newSite(t, "", func(o *parent.Options) { o.BucketStore = slowBuckets{blob.Folder(o.Buckets), "items.json", gate} })
+	s.write(itemsFile, "[0]")
+	x := s.begin(mapOver(standard, fromBucket), "{}")
+	s.stop(x)
+	s.ends(x, parent.Aborted)
+	s.write(itemsFile, "[5]")
+	close(gate)
+	s.redrive(x, parent.Succeeded)
+	s.ran("a(5)")
+}
+
 func TestAMapRunThatIsWritingResultsClosesBeforeItIsRedriven(t *testing.T) {
 	gate := make(chan struct{})
-	s := newSite(t, "", func(o *parent.Options) { o.BucketStore = slowManifests{blob.Folder(o.Buckets), gate} })
+	s := newSite(t, "", func(o *parent.Options) { o.BucketStore = slowBuckets{blob.Folder(o.Buckets), "manifest.json", gate} })
 	s.fail("a(1)")
 	x := s.begin(mapOver(standard, toBucket), "[0,1]")
 	s.until("the export", func() bool {

@@ -116,6 +116,8 @@ func TestArnsOfAMapRunAndItsChildren(t *testing.T) {
 		must(t, err)
 		_, err = s.sdk.GetExecutionHistory(s.ctx, &sfn.GetExecutionHistoryInput{ExecutionArn: child.ExecutionArn})
 		same(t, "the answer about its history", errorCode(err), map[string]string{standard: "<nil>", express: "InvalidArn"}[childType])
+		_, err = s.sdk.DescribeStateMachine(s.ctx, &sfn.DescribeStateMachineInput{StateMachineArn: child.StateMachineArn})
+		wantError(t, err, "ValidationException")
 		_, err = s.sdk.StartExecution(s.ctx, &sfn.StartExecutionInput{StateMachineArn: child.StateMachineArn})
 		wantError(t, err, "ValidationException")
 		_, err = s.sdk.DeleteStateMachine(s.ctx, &sfn.DeleteStateMachineInput{StateMachineArn: child.StateMachineArn})
@@ -188,6 +190,19 @@ func TestAnAbortedChildResumesAtItsInterruptedState(t *testing.T) {
 	s.release()
 	s.redrive(x, parent.Succeeded)
 	s.ranInAnyOrder("a(2) b(0) b(1) b(2)")
+}
+
+func TestAnExpressChildThatTimedOutStartsAgain(t *testing.T) {
+	s := newSite(t, "")
+	s.hold("a")
+	x := s.begin(steps("M: "+distributedMap(express, 1, steps("A: "+call("a"), "W: Type: Wait, Seconds: 1", "B: "+call("b")))), "[1]")
+	s.untilHeld(1)
+	s.pass(6 * time.Minute)
+	s.release()
+	s.ends(x, parent.Failed)
+	s.counted(x, "FAILED timedOut=1 written=1")
+	s.redrive(x, parent.Succeeded)
+	s.ran("a(1) a(1) b(1)")
 }
 
 func TestAChildPast25000EventsStaysFailedAndCounts(t *testing.T) {
