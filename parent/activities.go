@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/maprun/maprun/internal/arn"
 	"github.com/maprun/maprun/internal/fair"
@@ -97,6 +98,7 @@ type activityQueue struct {
 type activityQueues struct {
 	mu     sync.Mutex
 	queues map[string]*activityQueue
+	warned atomic.Bool // that no server is here to hand the tasks out
 }
 
 // with runs f on an activity's queue, under the lock.
@@ -146,6 +148,10 @@ func (s *session) Offer(activity, token string, input []byte) (withdraw func(), 
 	}
 	if err != nil {
 		return nil, err
+	}
+	if !s.engine.serving.Load() && !queues.warned.Swap(true) {
+		s.engine.options.Notice(fmt.Sprintf("%s waits for the activity %s, whose workers reach only a server. Interrupt it, and \"maprun serve\" takes it over.",
+			s.record.shortName(), a.Name))
 	}
 	var place *fair.Place[*session, *offer]
 	queues.with(a.Name, func(q *activityQueue) { place = q.offers.PushBack(s, &offer{s, token, input}) })

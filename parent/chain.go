@@ -300,6 +300,8 @@ func (e *Engine) describeCalled(r *record, parsed bool) ([]byte, error) {
 		}
 		return quote(string(value))
 	}
+	// Each caller quotes its child's cause, which doubles the backslashes in it.
+	head.Cause = task.ShortCause(head.Cause)
 	type details struct{ Included bool }
 	d := struct {
 		Cause, Error            string          `json:",omitempty"`

@@ -2,8 +2,10 @@ package task
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -135,7 +137,7 @@ func textOf(value []byte) string {
 }
 
 // Message returns a cause as people should read it: the errorMessage of an error
-// payload, and any other cause as it is.
+// payload, what the last workflow of a failed chain said, and any other cause as it is.
 func Message(cause string) string {
 	if !strings.HasPrefix(cause, "{") {
 		return cause
@@ -144,7 +146,32 @@ func Message(cause string) string {
 	if _, message := errorFields(object); message != "" {
 		return message
 	}
-	return cause
+	return cmp.Or(calledMessage(object), cause)
+}
+
+// calledMessage words the description of a called workflow, and is empty for anything else.
+func calledMessage(object []byte) string {
+	text := func(name string) string {
+		s, _ := rawjson.String(rawjson.Member(object, name))
+		return s
+	}
+	if len(object) == 0 || text("ExecutionArn") == "" || text("Status") == "" {
+		return ""
+	}
+	inner, _ := rawjson.Compact([]byte(text("Cause")))
+	if message := calledMessage(inner); message != "" {
+		return message
+	}
+	parts := []string{text("ExecutionArn") + " is " + text("Status"), text("Error"), Message(text("Cause"))}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": ")
+}
+
+// ShortCause returns a cause that is within AWS's limit: itself, or else its message.
+func ShortCause(cause string) string {
+	if len(cause) <= maxCause {
+		return cause
+	}
+	return clip(Message(cause), maxCause)
 }
 
 // clip makes s valid UTF-8 of at most n bytes, marking any cut.
