@@ -229,6 +229,11 @@ func (a *app) advise(ctx context.Context, e engine, p *page, x parent.Execution)
 		}
 		return
 	}
+	if x.RootArn != "" && x.ResumeBlocked != "" {
+		p.line("It is part of a chain. Its root says how to carry on:")
+		p.line("  %s", a.command("status", handle(ctx, e, x.RootArn)))
+		return
+	}
 	if x.RedriveStatus != parent.Redrivable {
 		p.line("It cannot be redriven: %s", x.RedriveStatusReason)
 	}

@@ -168,6 +168,13 @@ func (a *app) command(verb, name string, more ...string) string {
 	if a.state != defaultState && a.server == "" {
 		more = append(more, "--state", a.state)
 	}
+	if strings.Contains(a.state, "://") { // the execution cannot remember where it is itself kept
+		if a.endpoint != "" {
+			more = append(more, "--endpoint", a.endpoint)
+		} else if a.buckets != "" {
+			more = append(more, "--buckets", a.buckets)
+		}
+	}
 	if a.server != "" {
 		more = append(more, "--server", a.server)
 	}
