@@ -107,6 +107,7 @@ func (e *Engine) scan(ctx context.Context, s *maprun.State, req ItemsRequest, ex
 	if err != nil {
 		return err
 	}
+	left := int64(math.MaxInt64) // no more than this many can match
 	if req.Group != 0 {
 		groups, err := maprun.Groups(e.store, s.ID)
 		if err != nil {
@@ -115,11 +116,15 @@ func (e *Engine) scan(ctx context.Context, s *maprun.State, req ItemsRequest, ex
 		if req.Group < 0 || req.Group > len(groups) {
 			return refuse(CodeNotFound, "there is no failure group %d; \"maprun failures\" shows those there are", req.Group)
 		}
+		// A page of a closed run need not look before a group's first member, or past its last.
+		if g := groups[req.Group-1]; expect > 0 && !s.Open() && req.From >= 0 {
+			req.From, left = max(req.From, g.First), g.Count
+		}
 	}
 	if req.From < 0 || req.Redriven != nil && *req.Redriven && s.Redrives == 0 {
 		return nil
 	}
-	if statuses != 0 && s.Tally.Sum(statuses).Children == 0 && (s.Redo == nil || !statuses.Has(status.PendingRedrive)) {
+	if left == 0 || statuses != 0 && s.Tally.Sum(statuses).Children == 0 && (s.Redo == nil || !statuses.Has(status.PendingRedrive)) {
 		return nil // or finding none would read them all
 	}
 	var item Item
@@ -131,6 +136,9 @@ func (e *Engine) scan(ctx context.Context, s *maprun.State, req ItemsRequest, ex
 			return err
 		}
 		if item = viewItem(row); (req.Redriven == nil || *req.Redriven == (item.RedriveCount > 0)) && !yield(&item) {
+			break
+		}
+		if left--; left == 0 {
 			break
 		}
 	}

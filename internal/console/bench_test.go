@@ -10,7 +10,7 @@ import (
 )
 
 // BenchmarkPages renders each page of a finished run of 10,000 items and of one of
-// 1,000,000. In both, 1% failed, with two causes.
+// 1,000,000. In both, 1% failed, with two common causes and a rare one.
 func BenchmarkPages(b *testing.B) {
 	sizes := []struct {
 		name    string
@@ -21,6 +21,9 @@ func BenchmarkPages(b *testing.B) {
 		s := newSite(b, "")
 		s.register("thumbnails", thumbnails)
 		s.start("thumbnails", "run", s.list("run", size.items, func(i int) string {
+			if i == size.items/2+50 {
+				return "Rare"
+			}
 			return map[int]string{50: "busy", 150: "corrupt"}[i%200]
 		}))
 		if failed := s.wait("run").MapRuns[0].ItemCounts.Failed; failed != int64(size.items/100) {
@@ -42,6 +45,7 @@ func BenchmarkPages(b *testing.B) {
 		{"failed-items", fixed("/runs/run?status=FAILED")},
 		{"last-failed-items", func(n int) string { return fmt.Sprintf("/runs/run?status=FAILED&from=%d", n-5000) }},
 		{"group-items", fixed("/runs/run?group=2")},
+		{"rare-group-items", fixed("/runs/run?group=3")},
 		{"running-items", fixed("/runs/run?status=RUNNING")},
 		{"no-items", fixed("/runs/run?status=TIMED_OUT")},
 		{"item", func(n int) string { return fmt.Sprintf("/runs/run/items/%d", n-50) }},
