@@ -3,7 +3,6 @@ package maprun
 import (
 	"context"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"time"
 
@@ -109,7 +108,7 @@ func (r *Run) export() {
 		if toTarget {
 			output, manifest, err = e.write(ctx, source.Buckets)
 		} else {
-			output, err = e.gather(ctx, format(writer), source.MaxPayload)
+			output, err = e.gather(ctx, format(writer), r.family.Setting)
 		}
 		return func() { r.exported(output, manifest, err) }
 	})
@@ -158,12 +157,11 @@ func (e *exporter) write(ctx context.Context, buckets blob.Store) ([]byte, *resu
 	return append(out, "}}"...), &m, nil
 }
 
-func (e *exporter) gather(ctx context.Context, f resultwriter.Format, limit int) ([]byte, error) {
-	c := resultwriter.NewCollector(f, limit)
+func (e *exporter) gather(ctx context.Context, f resultwriter.Format, setting *interp.Setting) ([]byte, error) {
+	c := resultwriter.NewCollector(f, setting.MaxPayload)
 	err := e.records(ctx, f, 0, c.Add)
 	if errors.Is(err, resultwriter.ErrTooLarge) {
-		return nil, &runError{interp.ErrDataLimit, fmt.Sprintf(
-			"The state/task '%s' returned a result with a size exceeding the maximum number of bytes service limit.", e.Name)}
+		return nil, &runError{interp.ErrDataLimit, setting.CauseTooLarge(e.Name)}
 	}
 	return c.Bytes(), err
 }

@@ -23,6 +23,8 @@ const (
 	ExpressTimeout = 5 * time.Minute
 	// stepsPerTurn keeps a loop with no task in it from starving everything else.
 	stepsPerTurn = 2_000
+	// bytesPerTurn keeps such a loop from filling memory with history before any is saved.
+	bytesPerTurn = 2 << 20
 )
 
 // A Setting is what all executions of one flow share: a top-level execution has
@@ -151,8 +153,8 @@ func (x *Execution) open(t *Turn) {
 
 // Continue advances every frame that can go on.
 func (x *Execution) Continue(t *Turn) {
-	next := 0
-	for ; next < len(x.ready) && next < stepsPerTurn && x.Status == status.Running && !x.overflow; next++ {
+	next, full := 0, x.Unsaved()+bytesPerTurn
+	for ; next < len(x.ready) && next < stepsPerTurn && x.Unsaved() < full && x.Status == status.Running && !x.overflow; next++ {
 		if f := x.ready[next]; f.queued {
 			f.queued = false
 			x.advance(t, f)

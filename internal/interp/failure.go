@@ -34,9 +34,18 @@ type failure struct {
 
 func (e *failure) Error() string { return e.name + ": " + e.cause }
 
-func tooLarge(s *asl.State) *failure {
-	return &failure{name: ErrDataLimit, cause: fmt.Sprintf(
-		"The state/task '%s' returned a result with a size exceeding the maximum number of bytes service limit.", s.Name)}
+func (x *Execution) tooLarge(s *asl.State) *failure {
+	return &failure{name: ErrDataLimit, cause: x.Setting.CauseTooLarge(s.Name)}
+}
+
+// CauseTooLarge is the cause of ErrDataLimit: AWS's sentence, and then the way out.
+func (s *Setting) CauseTooLarge(state string) string {
+	cause := fmt.Sprintf("The state/task '%s' returned a result with a size exceeding the maximum number of bytes service limit.", state)
+	if s.Strict {
+		return cause
+	}
+	return fmt.Sprintf("%s A payload can have %d bytes: keep large data in a bucket, as a Map's ResultWriter does, or raise limits.payloadBytes.",
+		cause, s.MaxPayload)
 }
 
 // asFailure words an error of the state's own as AWS does.

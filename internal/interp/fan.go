@@ -19,6 +19,7 @@ type fan struct {
 	next   int // every frame before it has had its turn
 	active int
 	failed int
+	held   int // bytes of output in finished frames
 
 	input     []byte // of every branch
 	items     []Item
@@ -101,6 +102,8 @@ func (x *Execution) spread(t *Turn, f *Frame, fan *fan) error {
 	}
 	for _, c := range fan.frames {
 		switch c.phase {
+		case done:
+			fan.held += len(c.input)
 		case failed:
 			fan.failed++
 		case entering, working, backoff:
@@ -147,10 +150,13 @@ func (x *Execution) fill(t *Turn, f *Frame, fan *fan) error {
 		if c.phase == failed {
 			result = append(result, c.failure.output()...)
 		} else if !f.State.DiscardsResult() {
+			if len(c.input) == 0 { // childDone let it go
+				return x.tooLarge(f.State)
+			}
 			result = append(result, c.input...)
 		}
 		if len(result) > x.Setting.MaxPayload {
-			return tooLarge(f.State)
+			return x.tooLarge(f.State)
 		}
 		f.last = max(f.last, c.last)
 	}
@@ -198,6 +204,10 @@ func (x *Execution) childDone(t *Turn, c *Frame) {
 		x.Counted -= c.events
 	} else {
 		f.events += c.events
+	}
+	// Past the limit the result is either discarded or refused, so there is no use in keeping more of it.
+	if f.fan.held += len(c.input); f.fan.held > x.Setting.MaxPayload {
+		c.input = nil
 	}
 	f.fan.active--
 	x.check(t, f, x.fill(t, f, f.fan))

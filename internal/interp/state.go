@@ -205,7 +205,7 @@ func (x *Execution) deliver(t *Turn, f *Frame, scope expr.Scope, out []byte, way
 // exit leaves the state for the next one, or ends the frame's flow.
 func (x *Execution) exit(t *Turn, f *Frame, output []byte, variables []asl.Variable, next *asl.State) error {
 	if len(output) > x.Setting.MaxPayload {
-		return tooLarge(f.State)
+		return x.tooLarge(f.State)
 	}
 	event := Event{Type: stateEvent(f.State, Exited), State: f.State.Name, Data: output}
 	if len(variables) > 0 {
@@ -221,7 +221,7 @@ func (x *Execution) exit(t *Turn, f *Frame, output []byte, variables []asl.Varia
 		}
 		if len(assigned) > x.Setting.MaxPayload || total > max(maxVariableBytes, 4*x.Setting.MaxPayload) {
 			f.variables = before
-			return tooLarge(f.State)
+			return x.tooLarge(f.State)
 		}
 		event.Extra = assigned.close()
 	}

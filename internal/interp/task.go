@@ -57,7 +57,7 @@ func (x *Execution) schedule(t *Turn, f *Frame, input []byte) (err error) {
 			return err
 		}
 		if len(args) > x.Setting.MaxPayload {
-			return tooLarge(f.State)
+			return x.tooLarge(f.State)
 		}
 		f.Args = args
 	}
@@ -116,7 +116,7 @@ func (x *Execution) Finish(t *Turn, f *Frame, attempt int, o Outcome) {
 	} else {
 		e := &failure{name: o.Error, cause: o.Cause}
 		if o.Output != nil {
-			e = tooLarge(f.State)
+			e = x.tooLarge(f.State)
 		}
 		if e.name == ErrHeartbeat {
 			e.name, e.heartbeat = errTimeout, true

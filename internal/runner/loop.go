@@ -267,7 +267,7 @@ func (l *Loop) Run() error {
 				continue
 			}
 		}
-		if !l.draining && (len(l.yielded) > 0 || len(l.feeders) > 0 && l.Room()) {
+		if !l.draining && (len(l.yielded) > 0 && l.next.bytes < groupBytes || len(l.feeders) > 0 && l.Room()) {
 			continue
 		}
 		if len(l.timers) > 0 && l.timers[0].at != alarmAt {
@@ -298,9 +298,9 @@ func (l *Loop) turn(messages []message) {
 		return
 	}
 	l.timers.fire(l.now)
-	yielded := l.yielded
-	l.yielded = nil
-	for _, in := range yielded {
+	for n := len(l.yielded); n > 0 && l.next.bytes < groupBytes; n-- {
+		in := l.yielded[0]
+		l.yielded[0], l.yielded = nil, l.yielded[1:]
 		in.Step(in.X.Continue)
 	}
 	for n := len(l.feeders); n > 0 && l.Room(); n-- {
@@ -340,7 +340,7 @@ func (l *Loop) take() (batch, *store.Group) {
 // flush commits the next group. It reports whether it got through the batch at
 // once, there being nothing to write.
 func (l *Loop) flush() bool {
-	if len(l.next.savers)+len(l.next.launches)+len(l.next.after)+l.next.children == 0 {
+	if len(l.next.savers)+len(l.next.launches)+len(l.next.after)+l.next.children+l.next.bytes == 0 {
 		return false
 	}
 	b, g := l.take()
