@@ -16,7 +16,13 @@ import (
 // maxAliasGrowth is how many bytes aliases and merges may add to a document.
 const maxAliasGrowth = 4 << 20
 
+// maxYAMLBytes is low because the parser's tree takes hundreds of times the text's size.
+const maxYAMLBytes = 1 << 20
+
 func fromYAML(text []byte, index *Index) ([]byte, *Error) {
+	if len(text) > maxYAMLBytes {
+		return nil, &Error{Position: Position{1, 1}, Message: fmt.Sprintf("YAML can be at most %d MiB; save it as JSON", maxYAMLBytes>>20)}
+	}
 	var root *yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	for {
