@@ -14,6 +14,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/maprun/maprun/internal/config"
@@ -157,6 +158,9 @@ func (c *command) retryStart(ctx context.Context, err error, since time.Time) (r
 	switch {
 	case errors.Is(err, errClosed):
 		return Result{Unstarted: true}, false
+	case errors.Is(err, syscall.E2BIG):
+		return Failure(ErrorFailed, "cannot start %s: %v; have it read the item from standard input, in place of a placeholder",
+			c.settings.Command[0], err), false
 	case !isShortage(err):
 		return Failure(ErrorFailed, "cannot start %s: %v", c.settings.Command[0], err), false
 	case !c.launcher.busy() && time.Since(since) > shortagePatience:
