@@ -125,6 +125,7 @@ func (r *Run) wake() {
 // Save implements runner.Saver.
 func (r *Run) Save(g *store.Group) {
 	change := store.RunChange{ID: r.s.ID, Data: encode(r.s), Groups: r.groups.changes(), Settle: r.s.Phase == Writing || !r.s.Open()}
+	change.Starter = store.Starter{Run: r.s.ParentRun, Child: r.s.ParentIndex}
 	if len(r.changed) > 0 {
 		change.Log = make([]byte, 0, len(r.changed)*(r.logSize+r.logSize/4))
 		for _, c := range r.changed {

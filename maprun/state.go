@@ -261,3 +261,8 @@ func Load(ctx context.Context, st *store.Store, id arn.ID) (*State, error) {
 func LoadAll(st *store.Store, execution arn.ID) ([]*State, error) {
 	return decodeAll[State](st.Runs(execution))
 }
+
+// LoadStartedBy is LoadAll for the runs of the execution's own states, or of one child's.
+func LoadStartedBy(st *store.Store, execution arn.ID, by store.Starter) ([]*State, error) {
+	return decodeAll[State](st.RunsStartedBy(execution, by))
+}

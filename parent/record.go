@@ -240,14 +240,11 @@ func (e *Engine) resolveTop(ctx context.Context, name, verb string) (*record, er
 // ownRuns returns the Map Runs started by the execution's own states or, given a
 // child, by that child's.
 func (e *Engine) ownRuns(t target) ([]*maprun.State, error) {
-	all, err := maprun.LoadAll(e.store, t.ID)
-	var own []*maprun.State
-	for i := 0; i < len(all) && err == nil; i++ {
-		if s := all[i]; t.child < 0 && s.ParentRun == 0 || t.child >= 0 && s.ParentRun == t.run.ID && s.ParentIndex == t.child {
-			own = append(own, s)
-		}
+	var by store.Starter
+	if t.child >= 0 {
+		by = store.Starter{Run: t.run.ID, Child: t.child}
 	}
-	return own, err
+	return maprun.LoadStartedBy(e.store, t.ID, by)
 }
 
 // resolveRun finds a Map Run by its ARN or, given an execution, the one most

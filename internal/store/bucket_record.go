@@ -51,6 +51,7 @@ func (g *Group) pack(b []byte) []byte {
 	})
 	b = packList(b, g.Runs, func(b []byte, r *RunChange) []byte {
 		b = pack.Int(pack.Int(pack.Bytes(pack.Int(b, int64(r.ID)), r.Data), boolean(r.ClearPages)), boolean(r.Settle))
+		b = pack.Int(pack.Int(b, int64(r.Starter.Run)), r.Starter.Child)
 		b = packList(b, r.Pages, func(b []byte, p *Page) []byte { return pack.Bytes(pack.Int(b, p.First), p.Data) })
 		b = packList(pack.Bytes(b, r.Log), r.Big, func(b []byte, c *Child) []byte { return c.pack(b, 0) })
 		return packList(b, r.Groups, func(b []byte, f *FailureGroup) []byte { return pack.Bytes(pack.Int(b, f.Number), f.Data) })
@@ -75,10 +76,11 @@ func unpackGroup(r *pack.Reader, id arn.ID, epoch int64) *Group {
 	g.Runs = unpackList(r, func() RunChange {
 		return RunChange{
 			ID: arn.ID(r.Int64()), Data: r.Bytes(), ClearPages: r.Int() != 0, Settle: r.Int() != 0,
-			Pages:  unpackList(r, func() Page { return Page{r.Int64(), r.Bytes()} }),
-			Log:    r.Bytes(),
-			Big:    unpackList(r, func() (c Child) { c.unpack(r, 0); return c }),
-			Groups: unpackList(r, func() FailureGroup { return FailureGroup{r.Int(), r.Bytes()} }),
+			Starter: Starter{arn.ID(r.Int64()), r.Int64()},
+			Pages:   unpackList(r, func() Page { return Page{r.Int64(), r.Bytes()} }),
+			Log:     r.Bytes(),
+			Big:     unpackList(r, func() (c Child) { c.unpack(r, 0); return c }),
+			Groups:  unpackList(r, func() FailureGroup { return FailureGroup{r.Int(), r.Bytes()} }),
 		}
 	})
 	g.Handled = unpackList(r, r.Int64)

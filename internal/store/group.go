@@ -43,6 +43,8 @@ type Segment struct {
 
 // A RunChange is what happened to one Map Run.
 type RunChange struct {
+	Starter Starter // read from the run's first change
+
 	ID         arn.ID
 	Data       []byte // replaces the run's own record, unless nil
 	ClearPages bool   // the items are being read again
@@ -153,7 +155,7 @@ func (c *conn) changeRun(execution arn.ID, r *RunChange) {
 		base, logged, logBytes, carried = row.ColumnInt64(0)<<32, row.ColumnInt64(1), row.ColumnInt64(2), row.ColumnInt64(3)
 	}
 	if base == 0 {
-		c.exec("INSERT INTO runs (id, execution) VALUES (?, ?)", r.ID, execution)
+		c.exec("INSERT INTO runs (id, execution, parent, child) VALUES (?, ?, ?, ?)", r.ID, execution, r.Starter.Run, r.Starter.Child)
 		base = c.db.LastInsertRowID() << 32
 	}
 	if r.ClearPages {

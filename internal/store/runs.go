@@ -31,6 +31,22 @@ func (s *Store) Runs(execution arn.ID) (all [][]byte, err error) {
 	return all, err
 }
 
+// A Starter is the child whose state started a nested Map Run. The zero value
+// stands for the top-level execution.
+type Starter struct {
+	Run   arn.ID
+	Child int64
+}
+
+// RunsStartedBy is Runs for one starter. Its cost does not depend on the others' runs.
+func (s *Store) RunsStartedBy(execution arn.ID, by Starter) (all [][]byte, err error) {
+	err = s.read(func(c *conn) error {
+		all = c.blobs("SELECT data FROM runs WHERE execution = ? AND parent = ? AND child = ? ORDER BY number", execution, by.Run, by.Child)
+		return nil
+	})
+	return all, err
+}
+
 // inRun runs query with the first key of the run's range.
 func (s *Store) inRun(id arn.ID, query func(c *conn, base int64) error) error {
 	return s.read(func(c *conn) error {

@@ -53,8 +53,9 @@ CREATE TABLE segments (holder INTEGER NOT NULL, child INTEGER NOT NULL, number I
 CREATE UNIQUE INDEX segments_in_order ON segments (holder, child, last, number);
 CREATE TABLE runs (
 	number INTEGER PRIMARY KEY, id INTEGER NOT NULL UNIQUE, execution INTEGER NOT NULL,
+	parent INTEGER NOT NULL, child INTEGER NOT NULL,
 	logged INTEGER NOT NULL DEFAULT 0, log_bytes INTEGER NOT NULL DEFAULT 0, carried INTEGER NOT NULL DEFAULT 0, data BLOB);
-CREATE INDEX runs_by_execution ON runs (execution);
+CREATE INDEX runs_by_execution ON runs (execution, parent, child);
 CREATE TABLE pages (key INTEGER PRIMARY KEY, data BLOB);
 CREATE TABLE log (key INTEGER PRIMARY KEY, data BLOB);
 CREATE TABLE chunks (key INTEGER PRIMARY KEY, attempt INTEGER NOT NULL, data BLOB);
