@@ -208,7 +208,7 @@ func render(w http.ResponseWriter, r *http.Request, p page) error {
 	if p.Status != 0 {
 		w.WriteHeader(p.Status)
 	}
-	w.Write(html.Bytes())
+	_, _ = w.Write(html.Bytes()) // a reader who has gone cannot be told
 	return nil
 }
 
@@ -228,6 +228,6 @@ func download(w http.ResponseWriter, r *http.Request, input, output []byte) erro
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Content-Disposition", `attachment; filename="`+name+`.json"`)
-	w.Write(data)
+	_, _ = w.Write(data) // a reader who has gone cannot be told
 	return nil
 }
