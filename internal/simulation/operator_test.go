@@ -30,7 +30,9 @@ func (w *world) playRound(number int, r round) {
 	tripped, over := make(chan struct{}), false
 	w.locked(func() {
 		w.note("round %d: %+v", number, r)
-		w.round, w.countdown = number, r.after
+		if w.round, w.countdown = number, 0; r.early {
+			w.countdown = r.after
+		}
 		strike := func() {
 			if !over {
 				w.strike(r)
@@ -45,6 +47,9 @@ func (w *world) playRound(number int, r round) {
 	p := w.process(r.seat)
 	if p == nil {
 		return
+	}
+	if !r.early {
+		w.locked(func() { w.countdown = r.after })
 	}
 	if w.act(p, r); p.isDead() {
 		return
@@ -278,6 +283,8 @@ func (w *world) reopen(p *process, what action, f func(context.Context) (parent.
 		} else if ok {
 			w.counts[string(what)]++
 			w.seen.attempts++
+		} else if w.calm {
+			w.violation("no progress: a %s was refused with nothing wrong", what)
 		}
 	})
 	return ok

@@ -26,6 +26,7 @@ type round struct {
 	action action
 	mishap mishap
 	after  int           // the mishap comes at this durable point, counted from the action
+	early  bool          // or from before the process opens the state
 	delay  time.Duration // or so long after it
 	seat   int           // which of the two processes acts
 	hasty  bool          // the next round does not wait for this one to end
@@ -79,7 +80,7 @@ func newScenario(seed uint64) *scenario {
 	for range 2 + r.IntN(5) {
 		next := round{action: pick(r, redrive, redrive, redrive, subset, subset, tolerated, twins, resume),
 			mishap: pick(r, nothing, nothing, powerCut, powerCut, powerCut, kill, diskFull, partition, drain, closeDown, stop, stop, stopChild, updateRuns),
-			after:  int(math.Pow(points, math.Sqrt(r.Float64()))), seat: pick(r, 0, 0, 0, 1), hasty: r.IntN(3) != 0}
+			after:  int(math.Pow(points, math.Pow(r.Float64(), 0.7))), seat: pick(r, 0, 0, 0, 1), hasty: r.IntN(3) != 0, early: r.IntN(8) == 0}
 		if r.IntN(3) == 0 {
 			next.delay = latency(r, 300*time.Millisecond)
 		}
