@@ -123,7 +123,7 @@ func (e *Engine) checkCommands(workers []Worker, warned map[[2]string]bool) {
 			if pair := [2]string{s.command, w.Command}; w.Command != "" && w.Command != s.command && !warned[pair] {
 				warned[pair] = true
 				e.options.Notice(fmt.Sprintf("Worker %s runs its own command, which is not the one given to maprun map. "+
-					"If it is for another job, give each job its own --queue-name.", w.Name))
+					"It gets items only if no worker has that one, and it has served no other job.", w.Name))
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"math/bits"
 	"time"
@@ -58,13 +59,19 @@ func (w *worker) accept(c *client, number int64, t task.Task, now time.Time) {
 	switch {
 	case c.withdrawn[number]:
 		delete(c.withdrawn, number)
-	case w.leaving || f == nil:
+	case w.leaving || f == nil || !w.takesJob(t.Job):
 		w.report(c, number, &task.Result{Unstarted: true})
 	default:
 		j := &job{task: t, client: c, function: f, number: number, arrived: now}
 		c.jobs[number], f.backlog = j, append(f.backlog, j)
 		c.held[f.index]++
 	}
+}
+
+// takesJob keeps one job's items from being run with another's command.
+func (w *worker) takesJob(job string) bool {
+	w.job = cmp.Or(w.job, job)
+	return job == "" || job == w.Command || job == w.job
 }
 
 // withdraw gives back a job that has not started. frameCancel also ends one that has.

@@ -158,13 +158,14 @@ func (q *Queue) dispatch() {
 	now := time.Now()
 	var open []*peer
 	for _, spare := range []bool{false, true} {
-		for function, l := range q.lines { // in no fixed order, so that none starves
+		for n, l := range q.lines { // in no fixed order, so that none starves
 			if l.calls.Len() == 0 {
 				continue
 			}
 			open = open[:0]
+			function, strangers := n.function, n.job != "" && !q.hasWorkerFor(n.job)
 			for _, p := range q.peers {
-				if p.free(function, spare) > 0 && p.ready(now) {
+				if p.free(function, spare) > 0 && p.ready(now) && p.serves(n.job, strangers) {
 					open = append(open, p)
 				}
 			}
@@ -202,9 +203,26 @@ func (q *Queue) give(p *peer, l *line, n int, now time.Time) {
 // present reports whether the worker has said what it serves, and seems alive.
 func (p *peer) present() bool { return p.room.slots > 0 && time.Since(p.heard) < p.lease/2 }
 
-func (q *Queue) served(function string) bool {
+// serves reports whether the worker's command is for a job. With strangers, one
+// that has another command and no job yet will do.
+func (p *peer) serves(job string, strangers bool) bool {
+	return job == "" || job == p.room.command || job == p.room.job || strangers && p.room.job == ""
+}
+
+// hasWorkerFor reports whether some worker was given the job's very command. Then
+// those with another command are taken to be for another job.
+func (q *Queue) hasWorkerFor(job string) bool {
 	for _, p := range q.peers {
-		if _, has := p.allows[function]; has && p.present() {
+		if p.room.command == job && p.present() {
+			return true
+		}
+	}
+	return false
+}
+
+func (q *Queue) served(n need) bool {
+	for _, p := range q.peers {
+		if _, has := p.allows[n.function]; has && p.present() && p.serves(n.job, true) {
 			return true
 		}
 	}
@@ -239,15 +257,15 @@ func (q *Queue) Unserved() map[string]map[string]int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	counts := map[string]map[string]int{}
-	for function, l := range q.lines {
-		if q.served(function) {
+	for need, l := range q.lines {
+		if q.served(need) {
 			continue
 		}
 		for execution, n := range l.calls.Counts() {
 			if counts[execution] == nil {
 				counts[execution] = map[string]int{}
 			}
-			counts[execution][function] = n
+			counts[execution][need.function] += n
 		}
 	}
 	return counts

@@ -35,7 +35,7 @@ type Queue struct {
 	loops  sync.WaitGroup
 
 	mu        sync.Mutex
-	lines     map[string]*line
+	lines     map[need]*line
 	peers     map[uint64]*peer // by the id of their end of the link
 	due       []*peer          // those that may have something to send
 	announce  bool
@@ -45,7 +45,12 @@ type Queue struct {
 	isClosed  bool
 }
 
-// A line is the calls of one function that no worker holds, by execution.
+// A need is what a worker must have to take a call.
+type need struct{ function, job string }
+
+func needOf(t *task.Task) need { return need{t.Function, t.Job} }
+
+// A line is the calls of one need that no worker holds, by execution.
 type line struct {
 	calls    fair.Queue[string, *call]
 	waited   bool      // since the last tick, a call has found no room
@@ -61,6 +66,7 @@ type call struct {
 	done   chan struct{}
 
 	place   *fair.Place[string, *call] // while it is in a line
+	waited  func()                     // says that it has left the line
 	holder  *peer                      // while a worker has it
 	number  int64
 	leaving bool // its caller has been cancelled or drained, so it gets no other worker
@@ -69,7 +75,7 @@ type call struct {
 // Open connects to NATS, or starts it. Workers may come before or after.
 func Open(ctx context.Context, o QueueOptions) (_ *Queue, err error) {
 	q := &Queue{url: o.where(), lease: cmp.Or(o.Lease, Lease), wake: newBell(), closed: make(chan struct{}),
-		lines: map[string]*line{}, peers: map[uint64]*peer{}}
+		lines: map[need]*line{}, peers: map[uint64]*peer{}}
 	if q.lease < shortestLease || q.lease > Lease {
 		return nil, fmt.Errorf("the queue's lease must be from %v to %v", shortestLease, Lease)
 	}
@@ -164,11 +170,12 @@ func (q *Queue) enqueue(c *call, first bool) {
 		c.finish(task.Result{Unstarted: true})
 		return
 	}
-	l := q.lines[c.task.Function]
+	l := q.lines[needOf(c.task)]
 	if l == nil {
 		l = &line{}
-		q.lines[c.task.Function] = l
+		q.lines[needOf(c.task)] = l
 	}
+	c.waited = task.Waiting(c.ctx)
 	if first {
 		c.place = l.calls.PushFront(c.task.Execution, c)
 	} else {
@@ -182,8 +189,9 @@ func (q *Queue) withdraw(c *call, how byte) {
 	defer q.mu.Unlock()
 	c.leaving = true
 	if c.place != nil {
-		q.lines[c.task.Function].calls.Remove(c.place)
+		q.lines[needOf(c.task)].calls.Remove(c.place)
 		c.place = nil
+		c.waited()
 		c.finish(task.Result{Unstarted: true})
 	} else if c.holder != nil {
 		c.holder.ask(how, c.number)
@@ -195,6 +203,7 @@ func (q *Queue) withdraw(c *call, how byte) {
 func (l *line) take() *call {
 	c := l.calls.Pop()
 	c.place = nil
+	c.waited()
 	return c
 }
 
@@ -273,20 +282,20 @@ func (q *Queue) watch() {
 // reviewLines sees which functions are short of workers, and which have none.
 func (q *Queue) reviewLines(now time.Time) (notices []string) {
 	var wanted []string
-	for name, l := range q.lines {
-		if l.waited {
-			wanted = append(wanted, name)
+	for n, l := range q.lines {
+		if l.waited && q.served(n) {
+			wanted = append(wanted, n.function)
 		}
 		switch l.waited = false; {
 		case l.calls.Len() == 0:
-			delete(q.lines, name)
-		case q.served(name):
+			delete(q.lines, n)
+		case q.served(n):
 			l.unserved, l.told = time.Time{}, false
 		case l.unserved.IsZero():
 			l.unserved = now
 		case !l.told && now.Sub(l.unserved) >= q.lease/6:
 			l.told = true
-			notices = append(notices, q.noWorker(name))
+			notices = append(notices, q.noWorker(n.function))
 		}
 	}
 	slices.Sort(wanted)
@@ -304,7 +313,7 @@ func (q *Queue) noWorker(function string) string {
 		start += " --queue-name " + q.conn.name
 	}
 	if function == task.CommandFunction {
-		return fmt.Sprintf("Tasks are waiting, and no worker serves maprun map. Start one with:\n  %s -- COMMAND", start)
+		return fmt.Sprintf("Tasks are waiting, and no worker serves maprun map. One that has served another command does not count. Start one with:\n  %s -- COMMAND", start)
 	}
 	return fmt.Sprintf("Tasks are waiting, and no worker serves the function %q. Start one that has it in its config with:\n  %s", function, start)
 }

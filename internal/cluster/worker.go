@@ -29,8 +29,9 @@ type WorkerOptions struct {
 	Functions *task.Functions // the caller closes them
 	Slots     int             // tasks at once, over all functions
 	Label     string          // shown by status; the default is the host's name and the process id
-	// Command is a digest of the command that serves "maprun map", so that an engine
-	// can tell its operator when that is not the command they gave.
+	// Command is a digest of the command that serves "maprun map". The worker serves
+	// runs that were given that command. Since a path may differ between machines,
+	// a worker that has served none also takes up one other job, and keeps to it.
 	Command string
 }
 
@@ -48,6 +49,7 @@ type worker struct {
 	clients   []*client
 	farewells []message
 	mailbox   string
+	job       string // the Job of its first "maprun map" task
 	running   int
 	used      bool // it has had a call since it was last without an engine
 	leaving   bool

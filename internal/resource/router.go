@@ -39,6 +39,7 @@ type Router struct {
 	rates   map[string]*task.Gate // for Remote
 	base    *Router               // the Router that this is a view of, or nil
 	only    string                // a view's own function
+	job     string                // the digest of that command
 
 	lostEvents sync.Map // names of functions that have failed an asynchronous call
 
@@ -81,7 +82,7 @@ func newGate(slots int, rate string) *task.Gate {
 // the same name. Closing the view ends only that command's processes. If f names
 // no folder, the command runs in the working folder.
 func (r *Router) With(name string, f config.Function) *Router {
-	view := &Router{options: r.options, base: r, only: name, http: r.http}
+	view := &Router{options: r.options, base: r, only: name, job: task.Digest(f.Command), http: r.http}
 	cfg := *r.options.Config
 	cfg.Dir = ""
 	cfg.Functions = map[string]config.Function{name: f}
@@ -244,6 +245,10 @@ func (r *Router) call(ctx context.Context, t *task.Task) task.Result {
 			return task.Result{Unstarted: true}
 		}
 		defer gate.Leave()
+	}
+	if owner.job != "" {
+		marked := *t
+		marked.Job, t = owner.job, &marked
 	}
 	return r.options.Remote.Run(ctx, t)
 }

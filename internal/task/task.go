@@ -23,6 +23,7 @@ func Digest(command []string) string {
 type Task struct {
 	Resource  string        // the state's Resource, less any .waitForTaskToken
 	Function  string        // the function's bare name, once the resource is resolved to one
+	Job       string        // for a "maprun map" run, the Digest of the command that it was given
 	Input     []byte        // compact JSON
 	Key       string        // the idempotency key: the same through retries, crashes and redrives
 	Attempt   int           // from 1, over all retries and redrives of this visit
