@@ -16,7 +16,8 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-const apiClients = 64
+// starters is well short of the 1,000 workflows that DBOS may have in flight.
+const starters, pollers = 256, 64
 
 // An apiClient speaks just enough of the Step Functions protocol. The AWS SDK
 // would take more of the shared cores than the server does.
@@ -68,7 +69,7 @@ func serve(t *trial, states string) (*apiClient, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &apiClient{url: "http://" + address + "/", http: http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 2 * apiClients}}}
+	c := &apiClient{url: "http://" + address + "/", http: http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: starters}}}
 	if c.server, err = t.background(answers(c.url+"healthz"), t.maprun(), "serve", "--listen", address); err != nil {
 		return nil, err
 	}
@@ -105,12 +106,12 @@ func (c *apiClient) check(ctx context.Context, arn, want string) error {
 	return err
 }
 
-// spreadOver calls do for 0 to n-1, from apiClients goroutines.
-func spreadOver(ctx context.Context, n int, do func(ctx context.Context, i int) error) error {
+// spreadOver calls do for 0 to n-1, from so many goroutines.
+func spreadOver(ctx context.Context, clients, n int, do func(ctx context.Context, i int) error) error {
 	g, ctx := errgroup.WithContext(ctx)
-	for client := range apiClients {
+	for client := range clients {
 		g.Go(func() (err error) {
-			for i := client; i < n && err == nil; i += apiClients {
+			for i := client; i < n && err == nil; i += clients {
 				err = do(ctx, i)
 			}
 			return err
@@ -127,7 +128,7 @@ func smallExecutions(t *trial) error {
 	}
 	arns := make([]string, t.n)
 	err = t.time(run, t.n, func() error {
-		err := spreadOver(t.ctx, t.n, func(ctx context.Context, i int) (err error) {
+		err := spreadOver(t.ctx, starters, t.n, func(ctx context.Context, i int) (err error) {
 			arns[i], err = c.start(ctx, plainItem(i))
 			return err
 		})
@@ -137,7 +138,7 @@ func smallExecutions(t *trial) error {
 		return err
 	}
 	t.phases[run].PeakMiB = peakMiB(c.server)
-	return spreadOver(t.ctx, t.n, func(ctx context.Context, i int) error { return c.check(ctx, arns[i], plainItem(i)) })
+	return spreadOver(t.ctx, pollers, t.n, func(ctx context.Context, i int) error { return c.check(ctx, arns[i], plainItem(i)) })
 }
 
 // activities has pollers serve the tasks of a Distributed Map.
@@ -154,7 +155,7 @@ func activities(t *trial) error {
 		if arn, err = c.start(t.ctx, items); err != nil {
 			return err
 		}
-		err := spreadOver(t.ctx, t.n, func(ctx context.Context, _ int) error {
+		err := spreadOver(t.ctx, pollers, t.n, func(ctx context.Context, _ int) error {
 			task, err := c.call(ctx, "GetActivityTask", map[string]string{"activityArn": activity})
 			if err == nil {
 				_, err = c.call(ctx, "SendTaskSuccess", map[string]string{"taskToken": task.TaskToken, "output": task.Input})

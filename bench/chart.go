@@ -38,7 +38,7 @@ var panels = []struct {
 // chart draws the median rates as SVG, leaving out what has not been measured.
 // It has its own background, to be readable on a light page or a dark one.
 func (r results) chart() string {
-	const width, left, longest, pitch = 720, 220, 420, 26
+	const width, left, longest, pitch = 740, 240, 420, 26
 	var body strings.Builder
 	var summary []string
 	y := 8

@@ -146,6 +146,7 @@ func (t *trial) command(stdin, out, program string, args ...string) error {
 	if err := t.time(run, t.n, cmd.Run); err != nil {
 		return fmt.Errorf("%s: %w\n%s", program, err, &stderr)
 	}
+	// Linux starts a child's peak at its parent's, so this is never below about 30 MiB.
 	t.phases[run].PeakMiB = float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) / 1024
 	return nil
 }
