@@ -120,6 +120,14 @@ func Open(ctx context.Context, o Options) (*Engine, error) {
 		return nil, err
 	}
 	here, err := e.site(e.here)
+	if err != nil && o.MustExist && o.Config == "" {
+		// A half-edited file must not keep anyone from watching or stopping a run.
+		// Whatever would run under it reads it again, and is refused.
+		o.Notice(fmt.Sprintf("The config cannot be used: %v", err))
+		bare := e.here
+		bare.Config = ""
+		here, err = e.site(bare)
+	}
 	if err != nil {
 		return nil, err
 	}

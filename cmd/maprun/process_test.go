@@ -304,6 +304,16 @@ func TestUpdateAndStopReachAnotherProcess(t *testing.T) {
 	j.finish("01234455667789")
 }
 
+func TestAHalfEditedConfigDoesNotPreventAStop(t *testing.T) {
+	j := newJob(t)
+	p := j.startHeld()
+	j.write("maprun.yaml", "functions: [")
+	j.run(0, "status", "job").says("maprun.yaml")
+	j.run(0, "stop", "job")
+	p.exits(1)
+	j.run(2, "redrive", "job").says("maprun.yaml")
+}
+
 func TestRedriveTakesAnotherConcurrency(t *testing.T) {
 	j := newJob(t)
 	p := j.startHeld()
