@@ -256,8 +256,10 @@ func (e *Engine) claim(ctx context.Context, r *record, w workplace, first func(*
 	}
 	// A dying owner may have committed once more since r was read.
 	moved := row.Status != r.Status || row.Ordered != r.Ordered
+	// A closed execution that was never let go may have had EXPRESS children still running.
+	cutShort := r.Status == status.Running || r.Owner != ""
 	r.Execution = row
-	waitErr, lastRoster := e.outwaitWorkers(ctx, r), r.Roster
+	waitErr, lastRoster := e.outwaitWorkers(ctx, r, cutShort), r.Roster
 	s := e.newSession(r, w, input)
 	return s, s.run(func() error {
 		if waitErr != nil {

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/maprun/maprun/internal/status"
 	"github.com/maprun/maprun/internal/store"
 	"github.com/maprun/maprun/internal/task"
 )
@@ -154,8 +153,8 @@ func (e *Engine) addWorkers(ctx context.Context, d *Execution, r *record) error 
 
 // outwaitWorkers returns once no worker can still be running a task for the
 // execution's last owner.
-func (e *Engine) outwaitWorkers(ctx context.Context, r *record) error {
-	if r.Roster == "" || r.Roster == e.roster || r.Status != status.Running {
+func (e *Engine) outwaitWorkers(ctx context.Context, r *record, cutShort bool) error {
+	if r.Roster == "" || r.Roster == e.roster || !cutShort {
 		return nil
 	}
 	last, err := e.readRoster(ctx, r.Roster)
