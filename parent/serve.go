@@ -34,10 +34,7 @@ func (e *Engine) Serve(ctx context.Context) error {
 
 func (e *Engine) repeat(ctx context.Context, chore func() error) {
 	for err := ctx.Err(); err == nil; err = e.pause(ctx, serveInterval) {
-		e.mu.Lock()
-		draining := e.draining
-		e.mu.Unlock()
-		if draining {
+		if e.isDraining() {
 			continue
 		}
 		if err := chore(); err != nil && ctx.Err() == nil {
@@ -74,6 +71,22 @@ func (e *Engine) adoptOrphans(ctx context.Context, failed map[arn.ID]time.Time) 
 		}
 	}
 	return err
+}
+
+// takesUp continues at once an interrupted execution that Serve would soon come to,
+// so that whoever waits for it through a restart is not told that it has no process.
+func (e *Engine) takesUp(ctx context.Context, r *record) bool {
+	if r.Registration == "" || !e.serving.Load() || e.isDraining() {
+		return false
+	}
+	err := e.adoptOrphan(ctx, r)
+	return err == nil || errors.Is(err, store.ErrOwned)
+}
+
+func (e *Engine) isDraining() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.draining
 }
 
 func (e *Engine) adoptOrphan(ctx context.Context, r *record) error {

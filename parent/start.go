@@ -289,7 +289,7 @@ func (e *Engine) wait(ctx context.Context, name string) (Execution, error) {
 		switch {
 		case err != nil || r.Status != status.Running:
 			return described, err
-		case described.Interrupted:
+		case described.Interrupted && !e.takesUp(ctx, r):
 			return described, ErrInterrupted
 		}
 		// Someone is taking it over.

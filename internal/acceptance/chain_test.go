@@ -193,7 +193,6 @@ func TestResumeRule6AResumeCutShortByACrashCompletesOnRecovery(t *testing.T) {
 			s.calls()
 			s.pass(day)
 			s.open()
-			s.until("the recovery", func() bool { return !s.only("w1").Interrupted })
 			s.ends(x, parent.Succeeded)
 			s.ran(`d(3) a("w4 14") b(4) a("w5 14") b(5) c("w5 14") c("w4 14") c("w3 13") c("w2 13") c("w1 13")`)
 			same(t, "the attempts", s.attempts("w1", "w2", "w3", "w4", "w5"), "[2 2 2 1 1]")

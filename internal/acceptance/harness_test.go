@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -27,6 +28,8 @@ import (
 const (
 	arnPrefix = "arn:aws:states:us-east-1:123456789012:"
 	day       = 24 * time.Hour
+	// unregistered is the machine of an execution that was started from a bare definition.
+	unregistered = "workflow"
 )
 
 // Every test's clock starts here.
@@ -107,6 +110,9 @@ func (s *site) open() {
 func (s *site) restart() {
 	s.shutDown()
 	s.open()
+	s.until("the recovery", func() bool {
+		return !slices.ContainsFunc(s.executions(""), func(x parent.Execution) bool { return x.Interrupted && x.Machine != unregistered })
+	})
 }
 
 func (s *site) verifyAll() {

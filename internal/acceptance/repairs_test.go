@@ -85,7 +85,7 @@ func (s *site) interrupted(definition, input string, held int) string {
 	s.restart()
 	s.release()
 	s.calls()
-	if !s.only("workflow").Interrupted {
+	if !s.only(unregistered).Interrupted {
 		s.t.Fatal("it is not interrupted")
 	}
 	return started.ExecutionArn
