@@ -23,6 +23,8 @@ type header struct {
 	closed bool
 	line   int64
 	text   string // quoted, for messages
+	// again is the row itself, if it has several cells, by which a repeat of it is told.
+	again *rowReader
 }
 
 func newHeader(names []string) header {
@@ -79,6 +81,9 @@ func (r *reader) headerFrom(row *rowReader) (header, error) {
 	}
 	h := newHeader(names)
 	h.closed, h.line, h.text = !r.StrictAWS, row.line, text
+	if h.closed && len(names) > 1 {
+		h.again = &rowReader{text: slices.Clone(row.text), ends: slices.Clone(row.ends)}
+	}
 
 	// One nameless column is the key "", as on AWS. Several are margins and gaps.
 	named := slices.DeleteFunc(slices.Clone(names), isBlankName)
@@ -99,6 +104,9 @@ func (r *reader) headerFrom(row *rowReader) (header, error) {
 }
 
 func (h *header) appendObject(dst []byte, row *rowReader) ([]byte, error) {
+	if h.again != nil && bytes.Equal(row.text, h.again.text) && slices.Equal(row.ends, h.again.ends) {
+		return dst, fmt.Errorf("this repeats the header on line %d, as where files have been joined; remove it, or read the files from their folder or prefix", h.line)
+	}
 	dst = append(dst, '{')
 	for i, key := range h.keys {
 		var cell []byte

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -21,6 +22,8 @@ var sepLine = regexp.MustCompile(`^"?(?i:sep)=([\t -!#-~])"?[,;\t]*$`)
 var (
 	comment    = regexp.MustCompile("^(# .*:|//|```)")
 	columnName = regexp.MustCompile(`^\pL[\pL_ ]*$`)
+	// A 0 is left out, since that is what pandas calls a first column with no name.
+	datum = regexp.MustCompile(`^([1-9]\d*|[a-z][a-z0-9]*://\S+|[^\s@]+@[^\s@]+\.\pL+)$`)
 )
 
 // A sample is the first rows of a file as one separator would split them.
@@ -103,17 +106,29 @@ func settleLayout(rows *rowReader, given int) error {
 		rows.delimiter = cmp.Or(d, ',')
 	}
 	if i := slices.IndexFunc(samples, func(s sample) bool { return s.delimiter == rows.delimiter }); i >= 0 {
-		rows.spaced = !stated && !rows.aws && samples[i].hasSpacedHeader()
+		if !stated && !rows.aws {
+			rows.spaces = samples[i].separatorSpaces()
+		}
 		return checkHeader(samples[i], samples, stated)
 	}
 	return checkHeader(takeSample(rows, rows.delimiter), samples, stated)
 }
 
-// hasSpacedHeader reports whether the header's own separator ends in a space, as in "id, name".
-func (s sample) hasSpacedHeader() bool {
-	return s.width(0) > 1 && !slices.ContainsFunc(s.rows[0].cells[1:], func(name string) bool {
-		return name != "" && !strings.HasPrefix(name, " ")
-	}) && slices.ContainsFunc(s.rows[0].cells[1:], func(name string) bool { return !isBlankName(name) })
+// separatorSpaces is how many spaces the header's own separator ends in: none, one
+// as in "id, name", or any number where they line the columns up.
+func (s sample) separatorSpaces() (n int) {
+	for i := 1; i < s.width(0); i++ {
+		switch name := s.rows[0].cells[i]; {
+		case isBlankName(name):
+		case name[0] != ' ':
+			return 0
+		case name[1] == ' ':
+			n = math.MaxInt
+		default:
+			n = max(n, 1)
+		}
+	}
+	return n
 }
 
 func readSepLine(rows *rowReader) error {
@@ -181,8 +196,12 @@ func checkHeader(s sample, others []sample, stated bool) error {
 	if s.isSentence() {
 		return s.title(s.rows[1].line, "take the spaces out after its separators")
 	}
-	if s.isBanner() || s.isGroupHeading() {
+	if s.isBanner() || s.isGroupHeading() || s.isSetOff() {
 		return s.title(s.rows[1].line, "skip it all the same and name the columns with "+label("CSVHeaders"))
+	}
+	if len(s.rows) > 1 && datum.MatchString(s.rows[0].cells[0]) && datum.MatchString(s.rows[1].cells[0]) {
+		return atLine(s.rows[0].line, fmt.Errorf("%s looks like data and not a header; name the columns with %s, and if it is the header, skip it with %s",
+			s.firstRow(), label("CSVHeaders"), label("SkipLines")))
 	}
 	if s.width(0) > 1 && 2*s.agreeing(0) >= len(s.rows)-1 {
 		return nil
@@ -227,6 +246,11 @@ func (s sample) isBanner() bool {
 	}
 	return strings.Contains(first.cells[0], " ") && second.line > first.line+1 && third.line == second.line+1 &&
 		columnName.MatchString(second.cells[0])
+}
+
+// isSetOff reports whether an empty line parts the first row from a table with a likelier header.
+func (s sample) isSetOff() bool {
+	return s.width(1) > 1 && s.secondLooksLikeHeader() && s.rows[1].line > s.rows[0].line+1 && s.rows[2].line == s.rows[1].line+1
 }
 
 // isGroupHeading reports whether the first row has gaps, as merged cells leave, above a likelier header.

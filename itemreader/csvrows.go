@@ -13,7 +13,7 @@ type rowReader struct {
 	lines     *lineReader
 	delimiter byte
 	aws       bool // backslashes escape, and doubled quotes count outside quotes too
-	spaced    bool // a space after the delimiter is part of the separator
+	spaces    int  // up to this many after the delimiter are part of the separator
 
 	line int64  // where the row begins
 	text []byte // its cells, end to end
@@ -55,7 +55,8 @@ func (c *rowReader) next() (err error) {
 		if len(c.rest) == 0 {
 			return nil
 		}
-		if c.rest = c.rest[1:]; c.spaced && len(c.rest) > 0 && c.rest[0] == ' ' {
+		c.rest = c.rest[1:]
+		for n := c.spaces; n > 0 && len(c.rest) > 0 && c.rest[0] == ' '; n-- {
 			c.rest = c.rest[1:]
 		}
 	}
