@@ -3,6 +3,7 @@ package task
 import (
 	"context"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -14,16 +15,17 @@ func TestABigRunDoesNotStarveASmallOne(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				g := NewGate(limits.slots, float64(limits.perSecond))
 				served := make(chan string, 100)
+				var running sync.WaitGroup
 				arrive := func(ctx context.Context, name string, tasks int) {
 					ctx = WithDrain(ctx, make(chan struct{}))
 					for range tasks {
-						go func() {
+						running.Go(func() {
 							if g.Enter(ctx) {
 								served <- name
 								time.Sleep(time.Second)
 								g.Leave()
 							}
-						}()
+						})
 						synctest.Wait()
 					}
 				}
@@ -32,7 +34,7 @@ func TestABigRunDoesNotStarveASmallOne(t *testing.T) {
 				arrive(stopped, "x", 5)
 				arrive(t.Context(), "s", 3)
 				stop()
-				time.Sleep(time.Minute)
+				running.Wait()
 				close(served)
 				var order string
 				for name := range served {
