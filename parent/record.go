@@ -193,7 +193,11 @@ func (e *Engine) named(ctx context.Context, machine, name, asked string) (*recor
 	}
 	switch len(found) {
 	case 0:
-		return nil, refuse(CodeNoExecution, "there is no execution %q in %s; \"maprun list\" shows those there are", asked, e.options.State)
+		where := " in " + e.options.State
+		if userOf(ctx) != "" || e.serving.Load() {
+			where = "" // a server's paths are its operator's business
+		}
+		return nil, refuse(CodeNoExecution, "there is no execution %q%s; \"maprun list\" shows those there are", asked, where)
 	case 1:
 		return found[0], nil
 	}
