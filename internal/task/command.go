@@ -71,6 +71,9 @@ func (c *command) prepare(user string) (program, error) {
 	if err != nil {
 		return program{}, err
 	}
+	if err := checkScriptFile(c.settings.Command, dir); err != nil {
+		return program{}, err
+	}
 	p := program{path: path, args: c.settings.Command, env: env.list(), dir: dir}
 	if c.args != nil && c.settings.Mode != "" && c.settings.Mode != config.ModeOnce {
 		// There are no placeholders in this mode, but there may be escaped braces.

@@ -1,8 +1,12 @@
 package task
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -154,4 +158,28 @@ func (in interpreter) codeOption(arg string) (bringsCode, attached bool) {
 		}
 	}
 	return false, false
+}
+
+// scriptRunners take a script's file as their first argument.
+var scriptRunners = strings.Fields("sh bash dash zsh python pypy perl ruby node nodejs php lua rscript julia")
+
+// checkScriptFile refuses "python3 typo.py", which would otherwise fail every item
+// in the same way. Only a name that is plainly a script's is looked for.
+func checkScriptFile(command []string, dir string) error {
+	if len(command) < 2 || !slices.Contains(scriptRunners, programName(command[0])) {
+		return nil
+	}
+	script := command[1]
+	extensions := strings.Fields(".sh .py .pl .rb .js .mjs .cjs .php .lua .r .jl")
+	if strings.HasPrefix(script, "-") || strings.Contains(script, "{{") || !slices.Contains(extensions, strings.ToLower(path.Ext(script))) {
+		return nil
+	}
+	file := script
+	if !filepath.IsAbs(file) {
+		file = filepath.Join(dir, file)
+	}
+	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("the script %s does not exist; it was looked for at %s", script, file)
+	}
+	return nil
 }
