@@ -91,7 +91,6 @@ func TestDamagedState(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			j := newJob(t)
 			j.must(os.CopyFS(j.dir, os.DirFS(sound.dir)))
-			j.write("repaired", "")
 			j.write(file, damaged)
 			if p := j.try("maprun verify job").says("damaged", "restore it"); p.status == 0 {
 				t.Error("verify passed")
@@ -105,11 +104,18 @@ func TestDamagedState(t *testing.T) {
 			if j.read(file) != damaged {
 				t.Error("the damaged file was changed")
 			}
-			j.write(file, whole)
-			j.run(0, "maprun redrive job --workdir .")
-			j.wantFinished(6, 1)
 		})
 	}
+	t.Run("restored from a copy", func(t *testing.T) {
+		j := newJob(t)
+		j.must(os.CopyFS(j.dir, os.DirFS(sound.dir)))
+		j.write("repaired", "")
+		j.write(file, flip(strings.Index(whole, "work.sh")))
+		j.run(2, "maprun redrive job --workdir .").says("damaged")
+		j.write(file, whole)
+		j.run(0, "maprun redrive job --workdir .")
+		j.wantFinished(6, 1)
+	})
 }
 
 func TestFewOpenFiles(t *testing.T) {

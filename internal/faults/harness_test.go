@@ -5,6 +5,7 @@ package faults
 import (
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -51,6 +52,10 @@ func withPrograms(m *testing.M) (err error) {
 		return fmt.Errorf("go build: %w\n%s", err, out)
 	}
 	if err := os.Chmod(programs, 0o755); err != nil { // one test runs as another user
+		return err
+	}
+	// Many tests wait for a timeout, and need no core meanwhile. The command line still wins.
+	if err := flag.Set("test.parallel", strconv.Itoa(2*runtime.GOMAXPROCS(0))); err != nil {
 		return err
 	}
 	m.Run()

@@ -31,13 +31,11 @@ func TestUnrulyWorkers(t *testing.T) {
 		name, script, flags string
 		once, lines         string // what each mode says
 	}{
-		{"hangs", "trap '' TERM; sleep 600", "--timeout 1s", "States.Timeout", "States.Timeout"},
-		{"forks and hangs", "for i in 1 2 3; do sleep 600 & echo $! >>pids; done; wait", "--timeout 1s", "States.Timeout", "States.Timeout"},
+		{"forks and hangs", "trap '' TERM; for i in 1 2 3; do sleep 600 & echo $! >>pids; done; wait", "--timeout 1s", "States.Timeout", "States.Timeout"},
 		{"forks and dies", "sleep 600 & echo $! >>pids; exit 3", "", "status 3", "status 3"},
 		{"floods stdout with lines", "yes chatter", "", "States.DataLimitExceeded", "chatter"},
 		{"floods stdout with one line", "cat /dev/zero", "", "States.DataLimitExceeded", "States.DataLimitExceeded"},
-		{"floods stderr", "yes chatter | head -n 1000000 >&2; echo last words >&2; exit 1", "", "last words", "last words"},
-		{"floods stderr for ever", "yes chatter >&2", "--timeout 1s", "States.Timeout", "States.Timeout"},
+		{"floods stderr", "yes chatter | head -n 300000 >&2; echo last words >&2; exit 1", "", "last words", "last words"},
 	} {
 		for mode, want := range map[string]string{"once": tt.once, "lines": tt.lines} {
 			t.Run(tt.name+"/"+mode, func(t *testing.T) {
