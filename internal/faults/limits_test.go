@@ -59,9 +59,9 @@ func TestJustPastEachLimit(t *testing.T) {
 		{"cells", strings.Repeat("c,", 100_000) + "c\n", "maprun map f --format csv -- true", 1, "more than 100000 cells"},
 		{"zstd window", "\x28\xb5\x2f\xfd\x00\x89\x09\x00\x00x", "maprun map f --format text -- true", 1, "window of more than 128 MiB"},
 
-		{"path steps", path("$" + strings.Repeat(".a", 513)), validate, 2, "512"},
-		{"path filters", path("$" + nested("[?(@", ".a", ")]", 33)), validate, 2, "32"},
-		{"intrinsic calls", path(nested("States.Array(", "1", ")", 11)), validate, 2, "10"},
+		{"path steps", path("$" + strings.Repeat(".a", 513)), validate, 2, "more than 512 steps"},
+		{"path filters", path("$" + nested("[?(@", ".a", ")]", 33)), validate, 2, "more than 32 deep"},
+		{"intrinsic calls", path(nested("States.Array(", "1", ")", 11)), validate, 2, "more than 10 deep"},
 		{"ArrayRange", path("States.ArrayRange(1, 1001, 1)"), run, 1, "more than 1000 items"},
 		{"JSONata memory", jsonata("$pad('', 268435457)"), run, 1, "more than 256"},
 		{"JSONata operators", jsonata("1" + strings.Repeat("+1", 1001)), validate, 2, "more than 1000 operators"},
