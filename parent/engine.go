@@ -83,6 +83,7 @@ type Engine struct {
 	activities  activityQueues
 	serving     atomic.Bool
 
+	launcher                         runner.Launcher
 	counters                         runner.Counters
 	started, succeeded, unsuccessful atomic.Int64
 
@@ -237,6 +238,7 @@ func (e *Engine) Close() error {
 			s.loop.Kill()
 		}
 		e.background.Wait()
+		e.launcher.Close()
 		e.closeRoster()
 		e.sites.close()
 	})

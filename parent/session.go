@@ -97,7 +97,7 @@ func (e *Engine) newSession(r *record, w workplace, input []byte) *session {
 		s.command = task.Digest(r.Command.Command)
 	}
 	s.loop = runner.New(runner.Options{Store: e.store, Execution: r.ID, Epoch: r.Epoch, Name: r.shortName(), User: r.RunUser,
-		Now: e.options.Now, Tasks: w.router, Host: s, Counters: &e.counters, SlowCommits: e.inBucket(), Finished: s.finished})
+		Now: e.options.Now, Tasks: w.router, Host: s, Counters: &e.counters, Launcher: &e.launcher, SlowCommits: e.inBucket(), Finished: s.finished})
 	s.Fleet = maprun.Fleet{Source: e.source(w, &r.meta), Loop: s.loop, Setting: w.setting(r), Revision: w.definition.revision,
 		Window: w.site.config.RedriveWindow(), Request: r.Request}
 	s.top.X.Init(&s.Setting, -1, input, mathrand.Uint64())
@@ -181,10 +181,10 @@ func (s *session) run(first func() error) error {
 	if draining {
 		s.loop.Drain()
 	}
-	go func() {
+	e.launcher.Go(func() {
 		defer e.background.Done()
 		s.end(s.loop.Run())
-	}()
+	})
 	err := <-answer
 	if err != nil {
 		<-s.done

@@ -42,6 +42,7 @@ type Options struct {
 	Tasks     task.Runner
 	Host      Host
 	Counters  *Counters
+	Launcher  *Launcher
 	// SlowCommits says that each commit is a trip to a bucket, so groups are larger.
 	SlowCommits bool
 	// Finished reports whether the execution and all its Map Runs have closed.
@@ -76,7 +77,6 @@ type Loop struct {
 	sealed bool
 	wake   chan struct{}
 
-	launcher  launcher
 	ctx       context.Context // of every task and job
 	kill      context.CancelFunc
 	drain     chan struct{}

@@ -184,7 +184,7 @@ func (w *wait) launch() {
 		return
 	}
 	w.ctx.Context, w.cancel = context.WithCancel(l.ctx)
-	l.launcher.add(w)
+	l.Launcher.add(w)
 }
 
 // run is the task itself, off the loop.
