@@ -2,8 +2,9 @@ GO ?= go
 GOLANGCI_LINT ?= golangci-lint
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 
-# The race detector needs a C compiler.
-RACE = $(shell command -v $$($(GO) env CC) >/dev/null 2>&1 && [ "$$($(GO) env CGO_ENABLED)" = 1 ] && echo -race)
+# The race detector needs a C compiler. SQLite's generated code is left out of it: it is not ours, and is most of the cost.
+RACE = $(shell command -v $$($(GO) env CC) >/dev/null 2>&1 && [ "$$($(GO) env CGO_ENABLED)" = 1 ] && \
+	echo -race -gcflags=github.com/ncruces/go-sqlite3-wasm/...=-race=false)
 
 # Keeps tests away from the developer's own AWS account and settings.
 TEST_ENV = env -u AWS_PROFILE -u AWS_DEFAULT_PROFILE -u AWS_SESSION_TOKEN -u AWS_ENDPOINT_URL -u AWS_ENDPOINT_URL_S3 \

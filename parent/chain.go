@@ -116,7 +116,7 @@ func (l link) workflow(ctx context.Context, c runner.Call, submitted func([]byte
 	if child, err = l.engine.outcome(ctx, child); err != nil {
 		if errors.Is(context.Cause(ctx), runner.ErrCancelled) {
 			// As on AWS, the child is stopped if that can be done.
-			_ = l.engine.steer(context.WithoutCancel(ctx), id, command{Stop: &stopCommand{Child: -1, Cause: "The task that started it was cancelled."}})
+			_ = l.engine.steer(context.WithoutCancel(ctx), id, command{Stop: &stopCommand{Child: -1, Cause: causeCallerStopped}})
 		}
 		return nil, err
 	}

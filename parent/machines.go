@@ -14,7 +14,6 @@ import (
 
 	"github.com/maprun/maprun/internal/arn"
 	"github.com/maprun/maprun/internal/asl"
-	"github.com/maprun/maprun/internal/status"
 	"github.com/maprun/maprun/internal/store"
 	"github.com/maprun/maprun/maprun"
 )
@@ -315,11 +314,5 @@ func (e *Engine) DeleteMachine(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	rows, err := e.store.Unsettled(ctx)
-	for _, row := range rows {
-		if r, _ := decodeRecord(row); r != nil && r.Registration == gone.ID && r.Status == status.Running {
-			err = errors.Join(err, e.steer(ctx, r.ID, command{Stop: &stopCommand{Child: -1, Cause: "The state machine was deleted."}}))
-		}
-	}
-	return err
+	return e.stopAll(ctx, "The state machine was deleted.", func(r *record) bool { return r.Registration == gone.ID })
 }

@@ -85,8 +85,9 @@ func (e *Engine) steer(ctx context.Context, id arn.ID, c command) error {
 }
 
 func (e *Engine) steerOrphan(ctx context.Context, id arn.ID, c command) (done bool, refusal error) {
+	ends := c.Stop != nil && c.Stop.Child < 0
 	s, claimed, err := e.adopt(ctx, id, func(s *session) error {
-		if c.Stop == nil || c.Stop.Child >= 0 {
+		if !ends {
 			s.loop.DrainNow() // the execution stays interrupted
 			_ = s.recover()
 		}
@@ -99,8 +100,24 @@ func (e *Engine) steerOrphan(ctx context.Context, id arn.ID, c command) (done bo
 	if err != nil {
 		return false, err
 	}
-	<-s.done
+	if <-s.done; ends && s.err == nil {
+		// No task is waiting for them any more, to pass the stop on.
+		return true, e.stopAll(ctx, causeCallerStopped, func(r *record) bool { return r.Caller != nil && r.Caller.Sync && r.Caller.ID == id })
+	}
 	return true, errors.Join(s.err, refusal)
+}
+
+const causeCallerStopped = "The task that started it was cancelled."
+
+// stopAll aborts the running executions that match.
+func (e *Engine) stopAll(ctx context.Context, cause string, match func(*record) bool) error {
+	rows, err := e.store.Unsettled(ctx)
+	for _, row := range rows {
+		if r, _ := decodeRecord(row); r != nil && r.Status == status.Running && match(r) {
+			err = errors.Join(err, e.steer(ctx, r.ID, command{Stop: &stopCommand{Child: -1, Cause: cause}}))
+		}
+	}
+	return err
 }
 
 // send leaves the command for another process, and waits until that has handled it or gone.
