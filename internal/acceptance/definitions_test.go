@@ -6,14 +6,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/goccy/go-yaml"
+	"github.com/maprun/maprun/internal/document"
 )
 
 // Definitions are put together in YAML's one-line style, without the outer braces.
 
 func toJSON(t *testing.T, definition string) string {
 	t.Helper()
-	text, err := yaml.YAMLToJSON([]byte("{" + definition + "}"))
+	text, err := document.ToJSON("definition.yaml", []byte("{"+definition+"}"))
 	must(t, err)
 	return string(text)
 }
