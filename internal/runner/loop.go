@@ -10,6 +10,7 @@ package runner
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -30,6 +31,8 @@ const (
 	slowGroupChildren = 4096
 	groupBytes        = 8 << 20
 )
+
+var oneCore = runtime.GOMAXPROCS(0) == 1
 
 // Options say what a Loop runs and with what.
 type Options struct {
@@ -252,6 +255,7 @@ func (l *Loop) Run() error {
 	defer alarm.Stop()
 	var messages []message
 	var alarmAt int64
+	var gathered bool
 	for {
 		l.mu.Lock()
 		messages, l.inbox = l.inbox, messages[:0]
@@ -262,6 +266,12 @@ func (l *Loop) Run() error {
 		if !l.committing {
 			if l.settled() && l.seal() {
 				return l.release()
+			}
+			// On one core the loop and the writer would keep waiting results out, and
+			// commit one child at a time. Giving way once lets those join this group.
+			if gathered = oneCore && !gathered && l.busy > 0 && len(l.next.savers) > 0; gathered {
+				runtime.Gosched()
+				continue
 			}
 			if l.flush() {
 				continue

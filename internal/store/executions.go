@@ -38,7 +38,7 @@ func scanExecution(row *sqlite3.Stmt) *Execution {
 }
 
 func (s *Store) executions(query string, args ...any) (all []*Execution, err error) {
-	err = s.read(func(c *conn) error {
+	err = s.readOnce(func(c *conn) error {
 		for row := range c.rows(executionColumns+query, args...) {
 			all = append(all, scanExecution(row))
 		}
@@ -48,7 +48,7 @@ func (s *Store) executions(query string, args ...any) (all []*Execution, err err
 }
 
 func (s *Store) blob(query string, args ...any) (data []byte, err error) {
-	err = s.read(func(c *conn) (err error) {
+	err = s.readOnce(func(c *conn) (err error) {
 		data, err = c.blob(query, args...)
 		return err
 	})

@@ -175,7 +175,7 @@ func (c *conn) changeRun(execution arn.ID, r *RunChange) {
 		carried = c.fold(base, r.Log)
 		logged, logBytes = 1, carried
 	} else if len(r.Log) > 0 {
-		c.exec("INSERT INTO log VALUES (?, ?)", base+logged, r.Log)
+		c.putLog(base+logged, r.Log)
 		logged++
 	}
 	c.exec("UPDATE runs SET logged = ?, log_bytes = ?, carried = ?, data = iif(length(?4), ?4, data) WHERE number = ?",

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/klauspost/compress/s2"
+
 	"github.com/maprun/maprun/internal/pack"
 	"github.com/maprun/maprun/internal/status"
 )
@@ -64,9 +66,16 @@ func (c *Child) unpack(r *pack.Reader, previous int64) {
 
 // logRoom is the memory that a log is read into. The writer uses the same for every fold.
 type logRoom struct {
-	log, carried []byte
-	order        []uint64
-	children     []Child
+	row, log, carried []byte
+	order             []uint64
+	children          []Child
+}
+
+// putLog compresses lightly. Children's records are much alike, and the fewer pages
+// a commit touches, the sooner its slots are free.
+func (c *conn) putLog(key int64, children []byte) {
+	c.room.row = s2.Encode(c.room.row[:cap(c.room.row)], children)
+	c.exec("INSERT INTO log VALUES (?, ?)", key, c.room.row)
 }
 
 // readLog returns, in index order, the latest word on each child in the log with
@@ -74,7 +83,10 @@ type logRoom struct {
 func (c *conn) readLog(base, first, last int64, newest []byte, room *logRoom) []Child {
 	log := room.log[:0]
 	for row := range c.rows("SELECT data FROM log WHERE key BETWEEN ? AND ?", base, base+MaxIndex) {
-		log = append(log, row.ColumnRawBlob(0)...)
+		var err error
+		room.row, err = s2.Decode(room.row, row.ColumnRawBlob(0))
+		c.check(err)
+		log = append(log, room.row...)
 	}
 	log = append(log, newest...)
 
@@ -137,7 +149,7 @@ func (c *conn) fold(base int64, newest []byte) int64 {
 		c.dropRows(base, chunk)
 	}
 	if len(carried) > 0 {
-		c.exec("INSERT INTO log VALUES (?, ?)", base, carried)
+		c.putLog(base, carried)
 	}
 	if c.room.carried = carried; len(carried) == 0 {
 		c.room = logRoom{} // the run is quiet

@@ -226,7 +226,15 @@ func (s *Store) closeFolder() (err error) {
 }
 
 // read runs query on one snapshot.
-func (s *Store) read(query func(c *conn) error) (err error) {
+func (s *Store) read(query func(c *conn) error) error {
+	return s.readOnce(func(c *conn) error {
+		c.exec("BEGIN")
+		return query(c)
+	})
+}
+
+// readOnce is read for a single statement, which is a snapshot by itself.
+func (s *Store) readOnce(query func(c *conn) error) (err error) {
 	c, open := <-s.readers
 	if !open {
 		return ErrClosed
@@ -237,7 +245,6 @@ func (s *Store) read(query func(c *conn) error) (err error) {
 			return s.explain(err)
 		}
 	}
-	c.exec("BEGIN")
 	err = query(c)
 	if fault := c.rollback(); fault != nil {
 		return s.explain(fault)
