@@ -80,6 +80,7 @@ type Engine struct {
 
 	sites       siteCache
 	definitions definitionCache
+	lastMachine atomic.Pointer[registration]
 	activities  activityQueues
 	serving     atomic.Bool
 

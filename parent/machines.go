@@ -1,6 +1,7 @@
 package parent
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -27,8 +28,9 @@ const (
 // A registration is a machine in the state or in the config.
 type registration struct {
 	Machine
-	ID   string `json:"id"`
-	file string // of one in the config
+	ID     string `json:"id"`
+	file   string // of one in the config
+	stored []byte // what it was decoded from
 }
 
 func noMachine(name string) *Refusal {
@@ -121,11 +123,24 @@ func (e *Engine) registration(ctx context.Context, o origin, asked string) (*reg
 	if m := configured[name]; m != nil || err != nil {
 		return m, err
 	}
-	m, err := entry[registration](ctx, e.store, machineEntries, name)
-	if m == nil && err == nil {
+	data, err := e.store.Entry(ctx, machineEntries, name)
+	if errors.Is(err, store.ErrNotFound) {
 		return nil, noMachine(asked)
 	}
-	return m, err
+	if err != nil {
+		return nil, err
+	}
+	// The entry is read each time, since another process may change it, but
+	// decoding it again would be a twentieth of a start's work.
+	if last := e.lastMachine.Load(); last != nil && bytes.Equal(last.stored, data) {
+		return last, nil
+	}
+	m := &registration{stored: data}
+	if err := json.Unmarshal(data, m); err != nil {
+		return nil, err
+	}
+	e.lastMachine.Store(m)
+	return m, nil
 }
 
 // registrationOf returns the machine that an execution belongs to, or nil if there is none now.
@@ -158,7 +173,9 @@ func (e *Engine) compileRegistered(m *registration, strict bool) (*definition, e
 
 func (e *Engine) viewMachine(m *registration) (Machine, error) {
 	if m.file == "" {
-		return m.Machine, nil
+		view := m.Machine // m may be shared
+		view.Tags, view.Delegates = maps.Clone(m.Tags), slices.Clone(m.Delegates)
+		return view, nil
 	}
 	d, err := e.compileRegistered(m, e.options.StrictAWS)
 	if err == nil {
