@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/maprun/maprun/internal/arn"
 	"github.com/maprun/maprun/internal/fair"
 	"github.com/maprun/maprun/internal/rawjson"
+	"github.com/maprun/maprun/internal/store"
 	"github.com/maprun/maprun/maprun"
 )
 
@@ -39,16 +41,20 @@ func (e *Engine) Activity(ctx context.Context, asked string) (Activity, error) {
 	if err != nil {
 		return Activity{}, err
 	}
-	a, err := entry[Activity](ctx, e.store, activityEntries, name)
+	var a Activity
+	data, err := e.store.Entry(ctx, activityEntries, name)
+	if err == nil {
+		err = json.Unmarshal(data, &a)
+	}
 	switch user := userOf(ctx); {
+	case errors.Is(err, store.ErrNotFound):
+		return Activity{}, refuse(CodeNoActivity, "Activity Does Not Exist: '%s'", asked)
 	case err != nil:
 		return Activity{}, err
-	case a == nil:
-		return Activity{}, refuse(CodeNoActivity, "Activity Does Not Exist: '%s'", asked)
 	case user != a.Owner && !e.isAdmin(user):
 		return Activity{}, refuse(CodeAccessDenied, "%s may not use the activity %s, which belongs to another user", user, name)
 	}
-	return *a, nil
+	return a, nil
 }
 
 // Activities returns the activities that the caller may use, in order of name.

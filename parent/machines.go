@@ -59,19 +59,7 @@ func bareName(name, kind string) (string, error) {
 	return a.Machine, nil
 }
 
-// entry reads one of the store's named things into v, and reports whether it is there.
-func entry[T registration | Activity](ctx context.Context, st *store.Store, kind, name string) (*T, error) {
-	data, err := st.Entry(ctx, kind, name)
-	if errors.Is(err, store.ErrNotFound) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	v := new(T)
-	return v, json.Unmarshal(data, v)
-}
-
+// entries reads all of the store's named things of one kind.
 func entries[T registration | Activity](ctx context.Context, st *store.Store, kind string) ([]*T, error) {
 	stored, err := st.Entries(ctx, kind)
 	all := make([]*T, len(stored))
