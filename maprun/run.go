@@ -123,8 +123,8 @@ func (r *Run) wake() {
 // Save implements runner.Saver.
 func (r *Run) Save(g *store.Group) {
 	s, change := r.s, &r.change
-	change.Log = slices.Grow(change.Log, len(r.changed)*(r.logSize+r.logSize/4))
-	before := len(change.Log)
+	change.Log.Packed = slices.Grow(change.Log.Packed, len(r.changed)*(r.logSize+r.logSize/4))
+	before := len(change.Log.Packed)
 	for _, c := range r.changed {
 		if r.batches != nil {
 			r.batches.save(c, g)
@@ -133,7 +133,7 @@ func (r *Run) Save(g *store.Group) {
 		}
 	}
 	if len(r.changed) > 0 {
-		r.logSize = (len(change.Log)-before)/len(r.changed) + 16
+		r.logSize = (len(change.Log.Packed)-before)/len(r.changed) + 16
 	}
 	clear(r.changed)
 	r.changed = r.changed[:0]
@@ -145,11 +145,11 @@ func (r *Run) Save(g *store.Group) {
 	change.Groups = r.groups.Changes()
 	change.Settle = s.Phase == ledger.Writing || !s.Open()
 	g.Runs = append(g.Runs, *change)
-	log := change.Log
+	log := change.Log.Packed
 	r.change = store.RunChange{}
 	if len(r.active) > 0 && s.ParentRun == 0 && !r.loop.SlowCommits {
 		// The next group fills the buffer before this one, which the store has finished with.
-		r.change.Log, r.lastLog = r.lastLog[:0], log
+		r.change.Log.Packed, r.lastLog = r.lastLog[:0], log
 	}
 	r.unsaved = false
 }

@@ -75,12 +75,15 @@ func (r *RunChange) Put(c Child) {
 		r.Big = append(r.Big, c)
 		c.Record = nil
 	}
-	r.Log = c.Pack(r.Log, 0)
+	r.Log.Add(&c)
 }
 
 // Pack appends the child to b. Its index is stored as the distance from previous.
 func (c *Child) Pack(b []byte, previous int64) []byte {
-	b = pack.Int(b, c.Index-previous)
+	return c.packState(pack.Int(b, c.Index-previous))
+}
+
+func (c *Child) packState(b []byte) []byte {
 	b = pack.Int(b, c.Status)
 	b = pack.Int(b, c.Group)
 	b = pack.Int(b, c.RunRedrives)
@@ -91,6 +94,11 @@ func (c *Child) Pack(b []byte, previous int64) []byte {
 // Unpack undoes Pack. The record is not copied.
 func (c *Child) Unpack(r *pack.Reader, previous int64) {
 	c.Index = previous + r.Int64()
+	c.UnpackState(r)
+}
+
+// UnpackState reads all of a packed child that follows its index.
+func (c *Child) UnpackState(r *pack.Reader) {
 	c.Status = status.Status(r.Int())
 	c.Group = r.Int()
 	c.RunRedrives = r.Int()
@@ -102,15 +110,4 @@ func (c *Child) Unpack(r *pack.Reader, previous int64) {
 	if c.Status >= status.Count {
 		r.Fail()
 	}
-}
-
-// EachChild visits the children in a RunChange's Log. Each is valid until the next.
-func EachChild(log []byte, visit func(*Child)) error {
-	r := pack.Reader{Rest: log}
-	var child Child
-	for r.More() {
-		child.Unpack(&r, 0)
-		visit(&child)
-	}
-	return r.Err
 }

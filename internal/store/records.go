@@ -77,7 +77,7 @@ type RunChange struct {
 	ClearPages bool   // the items are being read again
 	Pages      []Page
 	Chunks     []Chunk // of children that the run has no other word on
-	Log        []byte  // children that changed, as Put packs them
+	Log        Log     // children that changed
 	Big        []Child // those too large for the log
 	Groups     []FailureGroup
 	Settle     bool // the run is quiet: fold its log whatever its size

@@ -158,7 +158,7 @@ func (x *excerpt) children(ctx context.Context, run arn.ID, first, last int64) (
 		for _, c := range part.Big {
 			large[c.Index] = c
 		}
-		err = errors.Join(err, store.EachChild(part.Log, func(c *store.Child) {
+		err = errors.Join(err, part.Log.Each(func(c *store.Child) {
 			if whole := large[c.Index]; c.Record == nil {
 				c = &whole
 			}

@@ -110,7 +110,7 @@ func bulkOfFrame(frame []byte) (b bulk, err error) {
 			into.Pages = append(into.Pages, store.Page{First: first, Data: r.Bytes()})
 		case "log":
 			into, _ := run()
-			into.Log, err = tables.AppendLogRow(into.Log, r.Bytes())
+			into.Log.Packed, err = tables.AppendLogRow(into.Log.Packed, r.Bytes())
 		case "chunks":
 			into, first := run()
 			into.Chunks = append(into.Chunks, store.Chunk{First: first, RunRedrives: r.Int(), Data: r.Bytes()})
@@ -182,7 +182,7 @@ func (b bulk) spans() ([]span, error) {
 		for i := range run.rows {
 			addChild(&run.rows[i])
 		}
-		if err := store.EachChild(run.Log, addChild); err != nil {
+		if err := run.Log.Each(addChild); err != nil {
 			return nil, err
 		}
 	}

@@ -173,7 +173,7 @@ func packRunChange(b []byte, run *store.RunChange) []byte {
 		b = pack.Int(b, p.First)
 		b = pack.Bytes(b, p.Data)
 	}
-	b = pack.Bytes(b, run.Log)
+	b = pack.Bytes(b, run.Log.Packed)
 	b = pack.Int(b, len(run.Big))
 	for i := range run.Big {
 		b = run.Big[i].Pack(b, 0)
@@ -197,7 +197,7 @@ func unpackRunChange(r *pack.Reader) store.RunChange {
 	for range r.Len() {
 		run.Pages = append(run.Pages, store.Page{First: r.Int64(), Data: r.Bytes()})
 	}
-	run.Log = r.Bytes()
+	run.Log.Packed = r.Bytes()
 	for range r.Len() {
 		var child store.Child
 		child.Unpack(r, 0)

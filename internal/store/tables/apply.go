@@ -101,12 +101,12 @@ func (c *Conn) changeRun(execution arn.ID, r *store.RunChange) {
 	for i := range r.Big {
 		c.putChild(base, &r.Big[i])
 	}
-	logBytes += int64(len(r.Log))
+	logBytes += int64(len(r.Log.Packed))
 	if logBytes > foldBytes+2*carried || r.Settle && logBytes > 0 {
-		logged, carried = c.fold(base, r.Log)
+		logged, carried = c.fold(base, r.Log.Packed)
 		logBytes = carried
-	} else if len(r.Log) > 0 {
-		c.putLog(base+logged, r.Log)
+	} else if len(r.Log.Packed) > 0 {
+		c.putLog(base+logged, r.Log.Packed)
 		logged++
 	}
 	c.Exec("UPDATE runs SET logged = ?, log_bytes = ?, carried = ?, data = iif(length(?4), ?4, data) WHERE number = ?",

@@ -58,20 +58,20 @@ func (c *Conn) readLog(base, first, last int64, newest []byte, room *logRoom) []
 	// Sorting plain integers, the index above the offset, is several times
 	// quicker than sorting children.
 	order := room.order[:0]
-	var child store.Child
-	r := pack.Reader{Rest: log}
-	for r.More() {
-		offset := len(log) - len(r.Rest)
-		child.Unpack(&r, 0)
-		if child.Index >= first && child.Index <= last {
-			order = append(order, uint64(child.Index)<<32|uint64(offset))
+	c.Check((&store.Log{Packed: log}).EachState(new(store.Child), func(index int64, offset int) {
+		if index >= first && index <= last {
+			order = append(order, uint64(index)<<32|uint64(offset))
 		}
-	}
-	c.Check(r.Err)
+	}))
 	order = room.latest(order)
 	children := slices.Grow(room.children[:0], len(order))[:len(order)]
 	for i, entry := range order {
-		children[i].Unpack(&pack.Reader{Rest: log[uint32(entry):]}, 0)
+		if offset := uint32(entry); i > 0 && offset == uint32(order[i-1]) {
+			children[i] = children[i-1]
+		} else {
+			children[i].UnpackState(&pack.Reader{Rest: log[offset:]})
+		}
+		children[i].Index = int64(entry >> 32)
 	}
 	room.log, room.order, room.children = log, order, children
 	return children
@@ -112,19 +112,19 @@ func (c *Conn) fold(base int64, newest []byte) (rows, bytes int64) {
 	children := c.readLog(base, 0, store.MaxIndex, newest, &c.room)
 	c.Exec("DELETE FROM log WHERE key BETWEEN ? AND ?", base, base+store.MaxIndex)
 	var raw, compressed []byte
-	carried := c.room.carried[:0]
+	carried := store.Log{Packed: c.room.carried[:0]}
 	carry := func() {
-		c.putLog(base+rows, carried)
+		c.putLog(base+rows, carried.Packed)
 		rows++
-		bytes += int64(len(carried))
-		carried = carried[:0]
+		bytes += int64(len(carried.Packed))
+		carried = store.Log{Packed: carried.Packed[:0]}
 	}
 	successes := children[:0]
 	for _, child := range children {
 		switch {
 		case child.Status == status.Running:
-			carried = child.Pack(carried, 0)
-			if len(carried) >= partBytes {
+			carried.Add(&child)
+			if len(carried.Packed) >= partBytes {
 				carry()
 			}
 		case child.Record == nil:
@@ -152,10 +152,10 @@ func (c *Conn) fold(base int64, newest []byte) (rows, bytes int64) {
 		c.Exec("INSERT INTO chunks VALUES (?, ?, ?)", base+first, attempt, compressed)
 		c.dropRows(base, chunk)
 	}
-	if len(carried) > 0 {
+	if len(carried.Packed) > 0 {
 		carry()
 	}
-	c.room.carried = carried
+	c.room.carried = carried.Packed
 	if bytes == 0 {
 		c.room = logRoom{} // the run is quiet
 	}
