@@ -37,11 +37,16 @@ type Factory struct {
 	Parent  Parent
 
 	scratch []byte
+	model   *runner.Model    // of the latest latent child
+	spare   *runner.Instance // for the next that needs one
 }
 
 // A Child is a running child execution.
 type Child struct {
-	runner.Instance
+	*runner.Instance // nil while it is latent, and perhaps once it has closed
+
+	Index        int64
+	Input        []byte
 	Items        int64 // how many it holds
 	RunRedrives  int   // the Map Run's redrive count when it last started
 	FailureGroup int   // which the Parent sets
@@ -51,14 +56,20 @@ type Child struct {
 	Older, Younger *Child // for the Parent's own use
 
 	factory  *Factory
-	recorded bool // a record of it as running is on its way
+	latent   *runner.Latent // nil once it has an Instance
+	recorded bool           // a record of it as running is on its way
 	unsaved  bool
 	closed   bool
 }
 
 // New returns a child that has not started. Like Load, it may be called off the loop.
 func (f *Factory) New(index, items int64, runRedrives int, input []byte) *Child {
-	c := &Child{Items: items, RunRedrives: runRedrives, factory: f}
+	both := &struct {
+		Child
+		instance runner.Instance
+	}{}
+	c := &both.Child
+	*c = Child{Instance: &both.instance, Index: index, Input: input, Items: items, RunRedrives: runRedrives, factory: f}
 	c.X.Init(f.Setting, index, input)
 	return c
 }
@@ -83,6 +94,9 @@ func (c *Child) Join() {
 	c.Began = f.Loop.Time()
 	c.Attach(f.Loop, c, f.Run)
 }
+
+// Running reports whether a child that has joined the loop has no outcome yet.
+func (c *Child) Running() bool { return !c.closed }
 
 // Tied reports whether a stored child holds a task token, or has started a workflow or a Map Run.
 func (c *Child) Tied() bool { return c.X.Tied() }
@@ -113,6 +127,9 @@ func (c *Child) Redrive(resume bool) {
 
 // Stop aborts the child.
 func (c *Child) Stop(name, cause string) {
+	if c.latent != nil {
+		c.Embody()
+	}
 	c.Step(func(t *interp.Turn) { c.X.Stop(t, name, cause) })
 }
 
@@ -150,7 +167,7 @@ func (c *Child) AppendRecord(g *store.Group, dst []byte) []byte {
 	return c.SaveTo(g, dst)
 }
 
-// Save adds the child's latest state to a group.
+// Save adds the child's latest state to a group. One that has closed adds only to change.
 func (c *Child) Save(g *store.Group, change *store.RunChange) {
 	f := c.factory
 	f.scratch = c.AppendRecord(g, f.scratch[:0])

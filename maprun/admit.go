@@ -3,9 +3,9 @@ package maprun
 import (
 	"fmt"
 
-	"github.com/maprun/maprun/childexec"
 	"github.com/maprun/maprun/internal/interp"
 	"github.com/maprun/maprun/internal/ledger"
+	"github.com/maprun/maprun/internal/runner"
 	"github.com/maprun/maprun/internal/status"
 	"github.com/maprun/maprun/internal/store"
 )
@@ -39,16 +39,27 @@ func (r *Run) startQueued() bool {
 		r.checkTolerance()
 	case next.status == status.Pending:
 		r.countRunning(next.index, next.status, 0, next.entry.Items)
-		next.child = r.factory.New(next.index, next.entry.Items, s.Redrives, next.entry.Input)
-		identify(next.child, &next.entry)
-		r.seat(&next)
-		next.child.Start()
+		r.startNew(&next)
 	default:
 		r.countRunning(next.index, next.status, next.failureGroup, next.entry.Items)
 		r.seat(&next)
 		next.child.Redrive(s.Redo.Resume)
 	}
 	return true
+}
+
+func (r *Run) startNew(q *queued) {
+	f, e := &r.factory, &q.entry
+	if f.CanStartLatent(e.Input) {
+		q.child = f.StartLatent(q.index, e.Items, r.s.Redrives, e.Input, itemOf(e), &r.change)
+		r.occupy(q)
+		r.touch()
+		return
+	}
+	q.child = f.New(q.index, e.Items, r.s.Redrives, e.Input)
+	q.child.Item = itemOf(e)
+	r.seat(q)
+	q.child.Start()
 }
 
 // countRunning counts an unstarted child, or one that is pending redrive, as running.
@@ -68,24 +79,28 @@ func (r *Run) countRunning(index int64, was status.Status, failureGroup int, ite
 }
 
 func (r *Run) seat(q *queued) {
+	q.child.Join()
+	r.occupy(q)
+}
+
+func (r *Run) occupy(q *queued) {
 	c := q.child
-	c.Join()
 	c.Slot = len(r.active)
 	r.active = append(r.active, c)
 	r.seniority.add(c)
-	*r.activeBytes += len(c.X.Input)
+	*r.activeBytes += len(c.Input)
 	r.loop.Admit(q.bytes)
 	if q.batch != nil {
 		r.batches.running[c] = q.batch
 	}
 }
 
-// identify says what a child's tasks are told of its item.
-func identify(c *childexec.Child, entry *ledger.Entry) {
-	c.Source, c.Line = entry.Place.File, entry.Place.Number
+func itemOf(entry *ledger.Entry) runner.Item {
+	item := runner.Item{Source: entry.Place.File, Line: entry.Place.Number}
 	if origin := entry.Origin; origin.Run != 0 {
-		c.KeyStem = keyStem(origin)
+		item.KeyStem = keyStem(origin)
 	}
+	return item
 }
 
 // keyStem is how the idempotency keys of a child's tasks begin.

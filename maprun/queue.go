@@ -267,7 +267,7 @@ func (q *queueReader) load(ctx context.Context, stored store.Child) (queued, err
 	if err != nil {
 		return queued{}, fmt.Errorf("child %d of %s: %w", stored.Index, q.run.Arn(), err)
 	}
-	identify(c.child, entry)
+	c.child.Item = itemOf(entry)
 	c.bytes = len(entry.Input) + len(stored.Record) + c.child.X.Held()
 	return c, nil
 }

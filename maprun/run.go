@@ -56,7 +56,6 @@ type Run struct {
 	changed []*childexec.Child
 	record  []byte // scratch
 	lastLog []byte // of the last group
-	logSize int    // of the last group, as a guess at the next
 	unsaved bool
 	awake   bool
 }
@@ -123,17 +122,12 @@ func (r *Run) wake() {
 // Save implements runner.Saver.
 func (r *Run) Save(g *store.Group) {
 	s, change := r.s, &r.change
-	change.Log.Packed = slices.Grow(change.Log.Packed, len(r.changed)*(r.logSize+r.logSize/4))
-	before := len(change.Log.Packed)
 	for _, c := range r.changed {
 		if r.batches != nil {
 			r.batches.save(c, g)
 		} else {
 			c.Save(g, change)
 		}
-	}
-	if len(r.changed) > 0 {
-		r.logSize = (len(change.Log.Packed)-before)/len(r.changed) + 16
 	}
 	clear(r.changed)
 	r.changed = r.changed[:0]
@@ -147,7 +141,11 @@ func (r *Run) Save(g *store.Group) {
 	g.Runs = append(g.Runs, *change)
 	log := change.Log.Packed
 	r.change = store.RunChange{}
-	if len(r.active) > 0 && s.ParentRun == 0 && !r.loop.SlowCommits {
+	switch {
+	case len(r.active) == 0 || s.ParentRun != 0:
+	case r.loop.SlowCommits:
+		r.change.Log.Packed = make([]byte, 0, len(log)+len(log)/4)
+	default:
 		// The next group fills the buffer before this one, which the store has finished with.
 		r.change.Log.Packed, r.lastLog = r.lastLog[:0], log
 	}
@@ -240,8 +238,18 @@ func (r *Run) ChildIdle(c *childexec.Child) {
 	r.active = r.active[:last]
 	r.seniority.remove(c)
 	c.Slot = -1
-	*r.activeBytes -= len(c.X.Input)
+	*r.activeBytes -= len(c.Input)
+	r.saveAtOnce(c)
 	r.wake()
+}
+
+// saveAtOnce packs the last record of a child that has just closed, while that is in the processor's cache.
+func (r *Run) saveAtOnce(c *childexec.Child) {
+	if last := len(r.changed) - 1; last >= 0 && r.changed[last] == c && r.batches == nil {
+		r.changed[last] = nil
+		r.changed = r.changed[:last]
+		c.Save(nil, &r.change)
+	}
 }
 
 // checkTolerance stops the run early if this attempt has failed too many items.

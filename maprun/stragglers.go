@@ -5,7 +5,6 @@ import (
 
 	"github.com/maprun/maprun/childexec"
 	"github.com/maprun/maprun/internal/ledger"
-	"github.com/maprun/maprun/internal/status"
 	"github.com/maprun/maprun/internal/store"
 )
 
@@ -41,8 +40,8 @@ func (l *seniority) remove(c *childexec.Child) {
 
 func (l *seniority) stragglers() (longest []ledger.Straggler) {
 	for c := l.oldest; c != nil && len(longest) < stragglersListed; c = c.Younger {
-		if c.X.Status == status.Running {
-			longest = append(longest, ledger.Straggler{Index: c.X.Index, Began: c.Began, Items: c.Items})
+		if c.Running() {
+			longest = append(longest, ledger.Straggler{Index: c.Index, Began: c.Began, Items: c.Items})
 		}
 	}
 	return longest
@@ -63,7 +62,7 @@ func (r *Run) StopChildren(chosen []ledger.Range, name, cause string) (stopped b
 		running, waiting = r.batches.running, r.batches.interrupted
 	}
 	for _, c := range slices.Clone(r.active) {
-		if c.X.Status == status.Running && isChosen(c.X.Index, running[c]) {
+		if c.Running() && isChosen(c.Index, running[c]) {
 			c.Stop(name, cause)
 			stopped = true
 		}

@@ -58,16 +58,21 @@ type Sibling interface {
 	Linger(returned <-chan struct{})
 }
 
+// An Item is what a child's tasks are told of its item.
+type Item struct {
+	// KeyStem begins their idempotency keys. If empty, the Map Run's id and the index do.
+	KeyStem string
+	// Source and Line say where it was read.
+	Source string
+	Line   int64
+}
+
 // An Instance is an execution, top-level or child, being driven by a Loop.
 type Instance struct {
 	X interp.Execution
 	// Holder is the execution's id or, for a child, its Map Run's.
 	Holder arn.ID
-	// KeyStem begins its tasks' idempotency keys. If empty, Holder and the index do.
-	KeyStem string
-	// Source and Line say where a child's item was read, for its tasks.
-	Source string
-	Line   int64
+	Item
 	// Members, unless nil, are the items of a batch, which share its logs.
 	Members []tasklog.Span
 

@@ -16,16 +16,15 @@ const (
 
 // WriteLog implements task.LogWriter.
 func (w *wait) WriteLog(skipped int64, text string) {
-	in := w.in
-	if in.loop.Logs == nil {
+	if w.loop.Logs == nil {
 		return
 	}
 	if w.log == nil {
-		items := in.Members
+		items := w.members
 		if items == nil {
 			items = []tasklog.Span{{First: w.task.Index, Last: w.task.Index}}
 		}
-		w.log = in.loop.Logs.Open(tasklog.Source{Holder: in.Holder, Items: items, State: w.state.Name, Try: w.attempt})
+		w.log = w.loop.Logs.Open(tasklog.Source{Holder: w.holder, Items: items, State: w.state.Name, Try: w.attempt})
 	}
 	w.log.Write(skipped, text)
 }

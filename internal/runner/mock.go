@@ -9,7 +9,7 @@ import (
 // answerWithMock ends the task with a test case's response, if that mocks its state.
 // The response is the whole outcome, even of a task that would wait for a token.
 func (w *wait) answerWithMock() bool {
-	l := w.in.loop
+	l := w.loop
 	r, mocked := l.Mock(w.frame.State.Name)
 	if !mocked {
 		return false

@@ -220,14 +220,14 @@ func (w *wait) whenInMemory(take func()) {
 	if a.inMemory != nil {
 		a.restore(a.inMemory)
 	} else if len(a.steps) == 1 {
-		w.in.loop.swap.wanted = append(w.in.loop.swap.wanted, a)
+		w.loop.swap.wanted = append(w.loop.swap.wanted, a)
 	}
 }
 
 // inThisGroup is whenInMemory for a step that is about to be acknowledged. It goes
 // ahead of the child's other steps, and the next group waits for it.
 func (w *wait) inThisGroup(take func()) {
-	l, a := w.in.loop, w.in.away
+	l, a := w.loop, w.in.away
 	if a == nil || a.inMemory != nil {
 		w.whenInMemory(take)
 		return

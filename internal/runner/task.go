@@ -3,12 +3,12 @@ package runner
 import (
 	"context"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/maprun/maprun/internal/asl"
 	"github.com/maprun/maprun/internal/interp"
+	"github.com/maprun/maprun/internal/status"
 	"github.com/maprun/maprun/internal/task"
 )
 
@@ -26,21 +26,11 @@ func (b *inputBudget) ready() bool { return len(b.postponed) > 0 && b.used < b.l
 
 // schedule has the frame's task launched once it is durable.
 func (w *wait) schedule() {
-	in, l, f := w.in, w.in.loop, w.frame
-	w.task = task.Task{
-		Resource:  f.State.Task.Resource,
-		Key:       w.idempotencyKey(),
-		Attempt:   f.Attempt,
-		Execution: l.Name,
-		Machine:   l.Machine,
-		Index:     in.X.Index,
-		Source:    in.Source,
-		Line:      in.Line,
-		Timeout:   time.Duration(f.Timeout) * time.Millisecond,
-		MaxOutput: in.X.Setting.MaxPayload,
-		User:      l.User,
-		Log:       w,
-	}
+	in, l, f := w.in, w.loop, w.frame
+	w.task = l.newTask(&in.X, f)
+	w.task.Key = idempotencyKey(in, f)
+	w.task.Source, w.task.Line = in.Source, in.Line
+	w.task.Log = w
 	w.inputBytes = len(f.Args)
 	if f.Long() {
 		w.task.Resource = strings.TrimSuffix(w.task.Resource, ".waitForTaskToken")
@@ -58,24 +48,28 @@ func (w *wait) schedule() {
 	l.next.launches = append(l.next.launches, w)
 }
 
-func (w *wait) idempotencyKey() string {
-	var room [56]byte
-	key := append(room[:0], w.in.KeyStem...)
-	if len(key) == 0 {
-		key = strconv.AppendInt(key, int64(w.in.Holder), 16)
-		if w.in.X.Index >= 0 {
-			key = append(key, '-')
-			key = strconv.AppendInt(key, w.in.X.Index, 10)
-		}
+func (l *Loop) newTask(x *interp.Execution, f *interp.Frame) task.Task {
+	return task.Task{
+		Resource:  f.State.Task.Resource,
+		Attempt:   f.Attempt,
+		Execution: l.Name,
+		Machine:   l.Machine,
+		Index:     x.Index,
+		Timeout:   time.Duration(f.Timeout) * time.Millisecond,
+		MaxOutput: x.Setting.MaxPayload,
+		User:      l.User,
 	}
-	key = append(key, '-')
-	return string(strconv.AppendUint(key, w.frame.Visit(), 16))
 }
 
 // launch starts a task that is durable, as soon as there is memory for its input.
 func (w *wait) launch() {
-	l := w.in.loop
+	l := w.loop
 	if w.dropped || l.draining {
+		return
+	}
+	if w.latent != nil {
+		w.markRunning()
+		w.handOver()
 		return
 	}
 	w.in.begun = true
@@ -101,7 +95,7 @@ func (l *Loop) launchPostponed() {
 
 func (w *wait) reserveInput() {
 	w.reserved = w.inputBytes
-	w.in.loop.inputs.used += w.reserved
+	w.loop.inputs.used += w.reserved
 	w.in.taskInputs += w.reserved
 	w.in.weigh()
 }
@@ -110,7 +104,7 @@ func (w *wait) reserveInput() {
 func (w *wait) releaseInput() {
 	w.task.Input = nil
 	if w.reserved > 0 {
-		w.in.loop.inputs.used -= w.reserved
+		w.loop.inputs.used -= w.reserved
 		w.in.taskInputs -= w.reserved
 		w.reserved = 0
 	}
@@ -124,7 +118,7 @@ func (w *wait) putOff() {
 }
 
 func (w *wait) start() {
-	in, l := w.in, w.in.loop
+	in, l := w.in, w.loop
 	switch {
 	case w.dropped || l.draining:
 		return
@@ -148,17 +142,31 @@ func (w *wait) start() {
 		w.offer()
 		return
 	}
-	w.running = true
-	w.key = l.yieldKey()
+	w.markRunning()
 	in.tasks++
-	l.busy++
 	if spec.Kind == asl.KindWorkflow || spec.Kind == asl.KindHub {
 		ctx, cancel := context.WithCancelCause(l.ctx)
 		w.cancel = func() { cancel(ErrCancelled) }
 		go w.call(ctx, Call{Spec: spec, Task: &w.task, ID: w.frame.Call, Resumed: w.frame.Resumed})
 		return
 	}
-	if starter, ok := l.Tasks.(task.Starter); ok && !w.frame.Long() {
+	if w.frame.Long() {
+		w.runOnGoroutine()
+	} else {
+		w.handOver()
+	}
+}
+
+func (w *wait) markRunning() {
+	w.running = true
+	w.key = w.loop.yieldKey()
+	w.loop.busy++
+}
+
+// handOver gives the task to the Runner, with no goroutine if it can do without.
+func (w *wait) handOver() {
+	l := w.loop
+	if starter, ok := l.Tasks.(task.Starter); ok {
 		w.cancel = starter.Start(l.ctx, &w.task, w)
 		w.started = w.cancel != nil
 	}
@@ -168,7 +176,7 @@ func (w *wait) start() {
 }
 
 func (w *wait) runOnGoroutine() {
-	l := w.in.loop
+	l := w.loop
 	w.ctx.Context, w.cancel = context.WithCancel(l.ctx)
 	l.Launcher.add(w)
 }
@@ -189,13 +197,13 @@ func (in *Instance) runningFrames(yield func(*interp.Frame) bool) {
 
 // run is the task itself, off the loop.
 func (w *wait) run() {
-	l := w.in.loop
+	l := w.loop
 	l.yield(w.key)
 	w.Receive(l.Tasks.Run(&w.ctx, &w.task))
 }
 
 func (w *wait) call(ctx context.Context, c Call) {
-	l := w.in.loop
+	l := w.loop
 	l.yield(w.key)
 	w.Receive(l.Host.Call(ctx, c, func(reply []byte) {
 		l.Post(func() { w.submitted(reply) })
@@ -204,7 +212,7 @@ func (w *wait) call(ctx context.Context, c Call) {
 
 // Receive sends the task's result to the loop.
 func (w *wait) Receive(result task.Result) {
-	l := w.in.loop
+	l := w.loop
 	w.result = result
 	l.backlog.Add(w.backlogBytes())
 	l.send(w)
@@ -241,7 +249,20 @@ func (w *wait) tellSiblings(r *task.Result) {
 
 // deliver takes the task's result back on the loop.
 func (w *wait) deliver() {
-	in, l := w.in, w.in.loop
+	latent := w.latent
+	if latent == nil {
+		w.takeResult()
+		return
+	}
+	latent.owner.Embody()
+	w.takeResult()
+	if in := w.in; in.X.Status == status.Succeeded && !in.Busy() && !in.yielded {
+		latent.owner.Settled()
+	}
+}
+
+func (w *wait) takeResult() {
+	in, l := w.in, w.loop
 	if w.started {
 		w.started = false
 		w.cancel = nil

@@ -7,7 +7,7 @@ import (
 )
 
 func (w *wait) holdToken() {
-	l, token := w.in.loop, w.frame.Token
+	l, token := w.loop, w.frame.Token
 	if token == "" {
 		return
 	}
@@ -21,7 +21,7 @@ func (w *wait) holdToken() {
 // offer hands an activity task to the Host. The tasks that come while an activity
 // is being looked up share the answer, since with state in a bucket it costs a request.
 func (w *wait) offer() {
-	l, resource := w.in.loop, w.task.Resource
+	l, resource := w.loop, w.task.Resource
 	if l.lookups == nil {
 		l.lookups = map[string][]*wait{}
 	}
@@ -42,7 +42,7 @@ func (w *wait) offer() {
 }
 
 func (w *wait) offerAs(activity string, lookupErr error) {
-	l := w.in.loop
+	l := w.loop
 	switch {
 	case w.dropped || l.draining || l.ctx.Err() != nil:
 	case lookupErr != nil:

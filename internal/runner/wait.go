@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 
+	"github.com/maprun/maprun/internal/arn"
 	"github.com/maprun/maprun/internal/asl"
 	"github.com/maprun/maprun/internal/interp"
 	"github.com/maprun/maprun/internal/task"
@@ -12,7 +13,8 @@ import (
 // A wait is the one thing that a frame is waiting for. Once it has been dropped,
 // whatever still arrives for it is stale and has no effect.
 type wait struct {
-	in      *Instance
+	in      *Instance // nil while latent is not, and so is frame
+	latent  *Latent
 	frame   *interp.Frame
 	state   *asl.State // the frame's, which changes once the wait is dropped
 	attempt int
@@ -27,6 +29,11 @@ type wait struct {
 	long   *longWait
 	// leftRunning frees the context of a task that outlives its wait.
 	leftRunning func()
+
+	// These never change, so the task's goroutine can read them.
+	loop    *Loop
+	holder  arn.ID
+	members []tasklog.Span
 
 	// These belong to the task's goroutine while it runs.
 	ctx    taskContext
@@ -58,7 +65,7 @@ type longWait struct {
 }
 
 func (in *Instance) newWait(f *interp.Frame) *wait {
-	w := &wait{in: in, frame: f, state: f.State, attempt: f.Attempt}
+	w := &wait{in: in, frame: f, state: f.State, attempt: f.Attempt, loop: in.loop, holder: in.Holder, members: in.Members}
 	if in.only == nil {
 		in.only = w
 		return w
@@ -91,7 +98,7 @@ func (in *Instance) allWaits(yield func(*wait) bool) {
 
 // drop ends the wait, and cancels its work if that is still under way.
 func (w *wait) drop() {
-	in, l := w.in, w.in.loop
+	in, l := w.in, w.loop
 	w.dropped = true
 	if in.only == w {
 		in.only = nil
@@ -124,7 +131,7 @@ func (w *wait) watchUntil() {
 	if w.frame.Until == 0 {
 		return
 	}
-	w.in.loop.timers.set(&w.lengthen().until, w.frame.Until, func() {
+	w.loop.timers.set(&w.lengthen().until, w.frame.Until, func() {
 		w.whenInMemory(w.wake)
 	})
 }
@@ -138,7 +145,7 @@ func (w *wait) watchHeartbeat() {
 	if w.frame.Heartbeat == 0 || w.frame.Token == "" {
 		return
 	}
-	l := w.in.loop
+	l := w.loop
 	l.timers.set(&w.lengthen().heartbeat, l.now+w.frame.Heartbeat, func() {
 		w.finish(interp.Outcome{Error: interp.ErrHeartbeat})
 	})
