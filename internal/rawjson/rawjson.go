@@ -106,7 +106,7 @@ func Elements(array []byte) iter.Seq[[]byte] {
 			return
 		}
 		for i := next(array, 1); i < len(array) && array[i] != ']'; {
-			end := valueEnd(array, i)
+			end := End(array, i)
 			if end == i || !yield(array[i:end:end]) {
 				return
 			}
@@ -137,7 +137,7 @@ func QuotedMembers(object []byte) iter.Seq2[[]byte, []byte] {
 		for i := next(object, 1); i < len(object) && object[i] == '"'; {
 			nameEnd := stringEnd(object, i)
 			start := next(object, nameEnd)
-			end := valueEnd(object, start)
+			end := End(object, start)
 			if end == start || !yield(object[i:nameEnd:nameEnd], object[start:end:end]) {
 				return
 			}
@@ -203,8 +203,8 @@ func stringEnd(b []byte, start int) int {
 	}
 }
 
-// valueEnd returns the offset past the value that starts at b[i].
-func valueEnd(b []byte, i int) int {
+// End returns the offset past the value that starts at b[i].
+func End(b []byte, i int) int {
 	if i == len(b) {
 		return i
 	}

@@ -11,9 +11,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/google/uuid"
-
 	"github.com/maprun/maprun/internal/config"
+	"github.com/maprun/maprun/internal/pickle"
 	"github.com/maprun/maprun/internal/rawjson"
 )
 
@@ -25,6 +24,7 @@ import (
 //
 // The items have the ids from FIRST on. There is a detail for each or for none, and
 // the objects' bytes follow in that order. The last list names tasks to be stopped.
+// For Python, the three lists are a pickle in place of JSON.
 //
 // Each reply is a line that begins with a task's id, or 0 for the process itself:
 //
@@ -32,6 +32,7 @@ import (
 //	0!"why"                             it cannot be; with no reason, the log has it
 //	0<                                  no unanswered task will be begun, nor any later frame of this TURN
 //	7=JSON                              the output
+//	7~SIZE\nPICKLES                     the outputs of consecutive tasks, of which this is the last
 //	7!JSON                              an error's payload
 //	7#SIZE\nBYTES                       the bytes to save
 //	7>SIZE\nBYTES                       text for the task's log
@@ -44,10 +45,9 @@ type caller struct {
 	// These are guarded by the pool's lock.
 	wantsContext bool
 	turn         int
-	encoded      int // bytes of requests
-	items        []byte
-	details      []byte
-	bodies       []byte
+
+	frame   frame          // belongs to the goroutine that writes
+	outputs pickle.Decoder // to the one that reads
 }
 
 func startCaller(c *command, prog program) (*process, protocol, error) {
@@ -60,7 +60,7 @@ func startCaller(c *command, prog program) (*process, protocol, error) {
 }
 
 func (c *caller) serve(w *worker) ending {
-	s := newStream(w, func(b []byte, now time.Time) []byte { return c.encode(w, b, now) })
+	s := newStream(w, c)
 	if fault := c.awaitLoad(s); fault != nil {
 		return s.end(fault)
 	}
@@ -188,9 +188,10 @@ func (c *caller) addReply(s *stream, line []byte) error {
 	switch line[at] {
 	case '=':
 		r.ends = true
-		if r.output, err = rawjson.Compact(bytes.Clone(rest)); err != nil {
-			r.failure, err = new(Failure(ErrorFailed, "the output's %v", err)), nil
-		}
+		output, invalid := rawjson.Compact(bytes.Clone(rest))
+		r.output, r.failure = output, badOutput(invalid)
+	case '~':
+		return c.addOutputs(s, r.id, rest)
 	case '!':
 		payload, _ := rawjson.Compact(rest)
 		r.ends, r.failure = true, new(Reported(payload))
@@ -217,6 +218,51 @@ func (c *caller) addReply(s *stream, line []byte) error {
 	return err
 }
 
+// addOutputs reads the pickles that follow a reply's line.
+func (c *caller) addOutputs(s *stream, last uint64, sizeText []byte) error {
+	size, err := strconv.Atoi(string(sizeText))
+	if err != nil || size < 0 {
+		return errStray
+	}
+	// A pickle can be twice the size of its JSON, and up to writeSize of others come before it.
+	if size > 2*int(s.readLimit.Load())+writeSize {
+		return bufio.ErrTooLong
+	}
+	pickles, err := s.readFull(size)
+	if err != nil {
+		return err
+	}
+	first := len(s.batch)
+	for len(pickles) > 0 {
+		var output []byte
+		output, pickles, err = c.outputs.Next(pickles)
+		if errors.Is(err, pickle.ErrMalformed) {
+			s.batch = s.batch[:first]
+			return errStray
+		}
+		s.batch = append(s.batch, reply{ends: true, output: bytes.Clone(output), failure: badOutput(err)})
+	}
+	for i := first; i < len(s.batch); i++ {
+		s.batch[i].id = last - uint64(len(s.batch)-1-i)
+	}
+	if size > InMemory {
+		c.outputs = pickle.Decoder{} // or it would keep its room
+	}
+	return nil
+}
+
+// badOutput returns the failure of a task whose output could not be read, or nil.
+func badOutput(err error) *Result {
+	if err == nil {
+		return nil
+	}
+	if what, ok := errors.AsType[pickle.NotJSON](err); ok {
+		message := rawjson.AppendString(nil, "the function returned "+what.Error())
+		return new(Reported(fmt.Appendf(nil, `{"errorType":"NotJSON","errorMessage":%s,"retryable":false}`, message)))
+	}
+	return new(Failure(ErrorFailed, "the output's %v", err))
+}
+
 // readBytes reads what follows a reply's line. Of a flood of log it keeps the end.
 func (s *stream) readBytes(sizeText []byte) ([]byte, error) {
 	size, err := strconv.Atoi(string(sizeText))
@@ -228,117 +274,16 @@ func (s *stream) readBytes(sizeText []byte) ([]byte, error) {
 			return nil, err
 		}
 	}
+	return s.readFull(min(size, InMemory))
+}
+
+func (s *stream) readFull(size int) ([]byte, error) {
 	if size > s.replies.Buffered() {
 		s.deliver()
 	}
-	b := make([]byte, min(size, InMemory))
-	_, err = io.ReadFull(s.replies, b)
+	b := make([]byte, size)
+	_, err := io.ReadFull(s.replies, b)
 	return b, err
-}
-
-// encode appends one frame.
-func (c *caller) encode(w *worker, b []byte, now time.Time) []byte {
-	first := w.lastID + 1
-	c.items, c.details, c.bodies = c.items[:0], c.details[:0], c.bodies[:0]
-	for len(c.items)+len(c.details)+len(c.bodies) < writeSize {
-		next := w.send(now)
-		if next == nil {
-			break
-		}
-		next.offset = c.encoded
-		c.items = append(c.appendItem(c.items, next.task), ',')
-		if c.wantsContext || next.task.Object != nil { // alike for all the tasks of a function
-			c.details = append(c.appendDetail(c.details, next), ',')
-		}
-	}
-	if len(c.items)+len(w.cancels) == 0 {
-		return b
-	}
-	cancels := []byte("[]")
-	if len(w.cancels) > 0 {
-		cancels, _ = json.Marshal(w.cancels)
-		w.cancels = nil
-	}
-	items, details := bytes.TrimSuffix(c.items, []byte(",")), bytes.TrimSuffix(c.details, []byte(","))
-	size := len("[[],[],]") + len(items) + len(details) + len(cancels)
-	b = fmt.Appendf(b, "%d %d %d %d\n[[%s],[%s],%s]", c.turn, first, size, len(c.bodies), items, details, cancels)
-	b = append(b, c.bodies...)
-	c.encoded += len(b)
-	return b
-}
-
-// appendItem appends the function's argument: a batch's items, or the item and where its object is.
-func (c *caller) appendItem(b []byte, t *Task) []byte {
-	if c.settings.Batch {
-		if items := rawjson.Member(t.Input, "Items"); items != nil {
-			return append(b, items...)
-		}
-	}
-	o := t.Object
-	if o == nil || o.In == "" || o.Pipe || t.Input[0] != '{' || rawjson.Member(t.Input, "@in") != nil {
-		return append(b, t.Input...)
-	}
-	b = append(b, t.Input[:len(t.Input)-1]...)
-	if len(t.Input) > len("{}") {
-		b = append(b, ',')
-	}
-	return append(rawjson.AppendString(append(b, `"@in":`...), o.In), '}')
-}
-
-// A detail is what a runner needs for a task besides its item.
-type detail struct {
-	Context *callContext `json:"context,omitempty"`
-	Size    *int         `json:"size,omitempty"` // of the object, if it is in the frame
-	File    string       `json:"file,omitempty"` // holds the object, if it is not
-	Save    *string      `json:"save,omitempty"` // for a result too large to send
-}
-
-// A callContext holds the fields of a Lambda handler's context, and then our own.
-// Python's runner gives them Python's names.
-type callContext struct {
-	AwsRequestID       string `json:"awsRequestId"`
-	FunctionName       string `json:"functionName"`
-	FunctionVersion    string `json:"functionVersion"`
-	InvokedFunctionArn string `json:"invokedFunctionArn"`
-	MemoryLimitInMB    string `json:"memoryLimitInMB"`
-	LogGroupName       string `json:"logGroupName"`
-	LogStreamName      string `json:"logStreamName"`
-
-	Timeout   float64 `json:"timeout"` // in seconds
-	Key       string  `json:"key"`
-	Attempt   int     `json:"attempt"`
-	Index     int64   `json:"index"`
-	Source    string  `json:"source"`
-	Line      int64   `json:"line"`
-	Execution string  `json:"execution"`
-	InPath    string  `json:"inPath"`
-	OutPath   string  `json:"outPath"`
-}
-
-func (c *caller) appendDetail(b []byte, next *call) []byte {
-	t := next.task
-	o := cmp.Or(t.Object, &Object{})
-	var d detail
-	switch {
-	case o.Pipe && o.In != "":
-		d.File = o.In
-	case o.Pipe:
-		d.Size = new(len(o.Body))
-		c.bodies = append(c.bodies, o.Body...)
-	}
-	if o.Save {
-		d.Save = &o.Out
-	}
-	if c.wantsContext {
-		d.Context = &callContext{
-			AwsRequestID: uuid.NewString(), FunctionName: c.name, FunctionVersion: "$LATEST", InvokedFunctionArn: invokedARN(t, c.name),
-			MemoryLimitInMB: "1024", LogGroupName: "/aws/lambda/" + c.name, LogStreamName: "maprun",
-			Timeout: cmp.Or(next.limit, noDeadline).Seconds(), Key: t.Key, Attempt: t.Attempt, Index: t.Index, Execution: t.Execution,
-			Source: t.Source, Line: t.Line, InPath: o.In, OutPath: o.Out,
-		}
-	}
-	text, _ := json.Marshal(d) // it holds only strings and numbers
-	return append(b, text...)
 }
 
 func (c *caller) dismiss() error { return c.process.finish() }

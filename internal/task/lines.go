@@ -15,9 +15,10 @@ import (
 
 // lines sends a process one line for each task, and reads one back.
 type lines struct {
-	process *process
-	late    *time.Timer
-	encoded int // bytes of requests
+	process  *process
+	late     *time.Timer
+	encoded  int // bytes of requests
+	gathered []byte
 }
 
 func startLines(c *command, prog program) (*process, protocol, error) {
@@ -31,7 +32,7 @@ func startLines(c *command, prog program) (*process, protocol, error) {
 }
 
 func (l *lines) serve(w *worker) ending {
-	s := newStream(w, func(b []byte, now time.Time) []byte { return l.encode(w, b, now) })
+	s := newStream(w, l)
 	for first := true; ; first = false {
 		line, err := s.readLine()
 		if first {
@@ -73,7 +74,8 @@ func (s *stream) addLine(line []byte) *Result {
 	return nil
 }
 
-func (l *lines) encode(w *worker, b []byte, now time.Time) []byte {
+func (l *lines) gather(w *worker, now time.Time) {
+	b := l.gathered
 	for len(b) < writeSize {
 		c := w.send(now)
 		if c == nil {
@@ -97,7 +99,13 @@ func (l *lines) encode(w *worker, b []byte, now time.Time) []byte {
 		b = append(append(append(b, `,"data":`...), t.Input...), "}\n"...)
 	}
 	l.encoded += len(b)
-	return b
+	l.gathered = b
+}
+
+// encode trades buffers with the stream.
+func (l *lines) encode(spare []byte) (requests []byte) {
+	requests, l.gathered = l.gathered, spare
+	return requests
 }
 
 // appendPaths adds the members that name a task's local files.

@@ -47,8 +47,16 @@ type reply struct {
 
 var errStray = errors.New("the process wrote something other than a reply")
 
-// newStream starts to write whatever encode appends to a buffer, which it does under the pool's lock.
-func newStream(w *worker, encode func(b []byte, now time.Time) []byte) *stream {
+// An encoder makes the bytes that a process is sent.
+type encoder interface {
+	// gather takes some of what the worker has to send, under the pool's lock.
+	gather(w *worker, now time.Time)
+	// encode follows gather, without the lock. It may use or keep spare, which is empty.
+	encode(spare []byte) []byte
+}
+
+// newStream starts to write the worker's requests.
+func newStream(w *worker, requests encoder) *stream {
 	s := &stream{
 		worker:  w,
 		replies: bufio.NewReaderSize(w.stdout, readSize),
@@ -57,11 +65,11 @@ func newStream(w *worker, encode func(b []byte, now time.Time) []byte) *stream {
 		stop:    make(chan struct{}),
 		stopped: make(chan struct{}),
 	}
-	go s.write(encode)
+	go s.write(requests)
 	return s
 }
 
-func (s *stream) write(encode func(b []byte, now time.Time) []byte) {
+func (s *stream) write(requests encoder) {
 	defer close(s.stopped)
 	var b []byte
 	for {
@@ -71,11 +79,12 @@ func (s *stream) write(encode func(b []byte, now time.Time) []byte) {
 			return
 		}
 		s.pool.mu.Lock()
-		b = encode(b[:0], time.Now())
+		requests.gather(s.worker, time.Now())
 		if len(s.unsent) > 0 && s.state == running {
 			s.ring()
 		}
 		s.pool.mu.Unlock()
+		b = requests.encode(b[:0])
 		if len(b) == 0 {
 			continue
 		}

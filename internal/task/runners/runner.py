@@ -11,6 +11,7 @@ import inspect
 import io
 import json
 import os
+import pickle
 import re
 import sys
 import time
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     Frame = tuple[int, list[Any], list[Detail], list[int]]
 
 IN_MEMORY = 1 << 20
+FLUSH_BYTES = 60 << 10
 FLUSH_SECONDS = 0.002
 TURN_SECONDS = 0.5
 
@@ -93,10 +95,7 @@ class Digits(float):
         return self.text
 
 
-def read_float(text: str) -> float:
-    number = float(text)
-    if len(text) < 16 or repr(number) == text:
-        return number
+def read_digits(text: str) -> Digits:
     global any_digits
     any_digits = True
     digits = Digits(text)
@@ -105,12 +104,12 @@ def read_float(text: str) -> float:
 
 
 any_digits = False
-AS_ZEROS = bytes.maketrans(b"123456789.", b"0" * 10)
 
 
-def decode(text: bytes) -> Any:
-    has_long_number = b"0" * 16 in text.translate(AS_ZEROS)
-    return json.loads(text.decode(), parse_float=read_float if has_long_number else None)
+class FrameReader(pickle.Unpickler):
+    def persistent_load(self, text: str) -> object:
+        """Decodes a value that maprun has left as JSON."""
+        return json.loads(text, parse_float=read_digits)
 
 
 # json cannot write a given text as a number, so it goes in as a string with this mark.
@@ -272,30 +271,55 @@ def frames() -> Iterator[Frame]:
         sent_in, first, size, body_size = map(int, header.split())
         text, bodies = requests.read(size), io.BytesIO(requests.read(body_size))
         if sent_in == turn:
-            items, details, cancels = decode(text)
+            items, details, cancels = FrameReader(io.BytesIO(text)).load()
             for detail in details:
                 if "size" in detail:
                     detail["body"] = bodies.read(detail["size"])
             yield first, items, details, cancels
 
 
+class PlainWriter(pickle.Pickler):
+    """Pickles None, booleans, numbers, strings, and lists, tuples and dicts of those."""
+
+    def reducer_override(self, value: object) -> object:
+        raise TypeError
+
+
 def serve_in_turn(function: Function) -> None:
     global running, turn
-    clock = time.monotonic
+    outputs = io.BytesIO()  # of the latest tasks, which have yet to be sent
+    writer = PlainWriter(outputs, 2)
+    writer.fast = True
+    clock, gather, gathered = time.monotonic, writer.dump, outputs.tell
+    size = 0
+
+    def send_outputs(last: int) -> None:
+        nonlocal size
+        if size:
+            replies.write(b"%d~%d\n%s" % (last, size, outputs.getbuffer()[:size]))
+        size = outputs.truncate(outputs.seek(0))
+
     turn_ends = clock() + TURN_SECONDS
     for first, items, details, _ in frames():
         flush_at = clock() + FLUSH_SECONDS
-        for task, item in enumerate(items, first):
-            running = task
+        for running, item in enumerate(items, first):
             try:
                 if details:
-                    detail = details[task - first]
-                    succeed_with(task, settled(function(*arguments(item, detail))), detail)
+                    detail = details[running - first]
+                    succeed_with(running, settled(function(*arguments(item, detail))), detail)
                 else:
-                    succeed(task, function(item))
+                    value = function(item)
+                    try:
+                        gather(value)
+                        size = gathered()
+                    except Exception:
+                        send_outputs(running - 1)
+                        succeed(running, value)
             except BaseException as error:
-                fail(task, error)
-            if clock() > flush_at:
+                send_outputs(running - 1)
+                fail(running, error)
+            if clock() > flush_at or size > FLUSH_BYTES:
+                send_outputs(running)
                 if clock() > turn_ends:
                     # What is lined up goes back, in case the function has become slow or the run is stopping.
                     replies.write(b"0<\n")
@@ -304,6 +328,7 @@ def serve_in_turn(function: Function) -> None:
                     break
                 replies.flush()
                 flush_at = clock() + FLUSH_SECONDS
+        send_outputs(running)
         running = 0
         replies.flush()
 
