@@ -96,9 +96,11 @@ func (l *Loop) flush() bool {
 	}
 	l.committing = true
 	l.Counters.Commits.Add(1)
+	l.setUnhurried(!l.SlowCommits)
 	began := time.Now()
 	l.Store.Commit(g, func(err error) {
 		took := time.Since(began)
+		l.setUnhurried(false)
 		l.Post(func() {
 			l.timeCommit(took)
 			l.committed(b, err)

@@ -7,21 +7,33 @@ type call func()
 
 func (c call) deliver() { c() }
 
-func (l *Loop) send(m message) (accepted bool) {
+// resultsPerWake is how many results may gather unseen while a commit is under way. Nothing
+// comes of them before it ends, and a turn for each would cost more than a quick task does.
+const resultsPerWake = 64
+
+func (l *Loop) send(m message, urgent bool) (accepted bool) {
 	l.mu.Lock()
 	accepted = !l.sealed
 	if accepted {
 		l.inbox = append(l.inbox, m)
 	}
-	first := len(l.inbox) == 1
+	wake := !l.woken && (urgent || !l.unhurried || len(l.inbox) >= resultsPerWake)
+	l.woken = l.woken || wake
 	l.mu.Unlock()
-	if first {
+	if wake {
 		select {
 		case l.wake <- struct{}{}:
 		default:
 		}
 	}
 	return accepted
+}
+
+// setUnhurried says whether the end of a commit is sure to wake the loop soon.
+func (l *Loop) setUnhurried(unhurried bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.unhurried = unhurried
 }
 
 // receive empties the inbox, which then reuses the room of the last messages.
@@ -34,6 +46,7 @@ func (l *Loop) receive(last []message) []message {
 	defer l.mu.Unlock()
 	messages := l.inbox
 	l.inbox = last[:0]
+	l.woken = false
 	return messages
 }
 
@@ -47,7 +60,7 @@ func (l *Loop) seal() bool {
 }
 
 // Post runs f on the loop, unless it has ended.
-func (l *Loop) Post(f func()) { l.send(call(f)) }
+func (l *Loop) Post(f func()) { l.send(call(f), true) }
 
 // Do runs f on the loop, and returns once what it changed is durable.
 func (l *Loop) Do(f func() error) error { return <-l.Ask(f) }
@@ -68,7 +81,7 @@ func (l *Loop) Ask(f func() error) <-chan error {
 			answer <- err
 		})
 	}
-	if !l.send(call(func() { l.command(command) })) {
+	if !l.send(call(func() { l.command(command) }), true) {
 		answer <- ErrEnded
 	}
 	return answer

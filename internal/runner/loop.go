@@ -32,10 +32,6 @@ var ErrEnded = errors.New("the execution is no longer run here")
 // next kind, and so comes round to its commands however slow the expressions are.
 const turnBudget = 50 * time.Millisecond
 
-// oneCore has the loop give way before each commit, which saves about a sixth of a child's
-// cost in "taskset -c 0 go test -bench Children ./parent".
-var oneCore = runtime.GOMAXPROCS(0) == 1
-
 // Options say what a Loop runs and with what.
 type Options struct {
 	Store     store.Store
@@ -80,10 +76,12 @@ type Feeder interface{ Feed() }
 type Loop struct {
 	Options
 
-	mu     sync.Mutex
-	inbox  []message
-	sealed bool // the loop has ended, and takes no more messages
-	wake   chan struct{}
+	mu        sync.Mutex
+	inbox     []message
+	sealed    bool // the loop has ended, and takes no more messages
+	woken     bool // since it last took its messages
+	unhurried bool
+	wake      chan struct{}
 
 	ctx       context.Context // of every task and job
 	kill      context.CancelFunc
@@ -198,9 +196,9 @@ func (l *Loop) Run() error {
 				l.closeLogs()
 				return l.release()
 			}
-			// On one core the loop and the writer would take turns, and commit one
-			// child at a time. Giving way once lets more results join this group.
-			gaveWay = oneCore && !gaveWay && l.busy > 0 && len(l.next.savers) > 0
+			// Results that are about to arrive would otherwise wait for a whole commit
+			// of the few that came first. Giving way once lets them join this group.
+			gaveWay = !gaveWay && l.busy > 0 && len(l.next.savers) > 0
 			if gaveWay {
 				runtime.Gosched()
 				continue

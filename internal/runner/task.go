@@ -215,7 +215,7 @@ func (w *wait) Receive(result task.Result) {
 	l := w.loop
 	w.result = result
 	l.backlog.Add(w.backlogBytes())
-	l.send(w)
+	l.send(w, w.express || result.Error != "")
 }
 
 // Delay implements task.Delayed.

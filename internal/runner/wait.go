@@ -34,6 +34,7 @@ type wait struct {
 	loop    *Loop
 	holder  arn.ID
 	members []tasklog.Span
+	express bool // so its next task waits for no commit
 
 	// These belong to the task's goroutine while it runs.
 	ctx    taskContext
@@ -65,7 +66,7 @@ type longWait struct {
 }
 
 func (in *Instance) newWait(f *interp.Frame) *wait {
-	w := &wait{in: in, frame: f, state: f.State, attempt: f.Attempt, loop: in.loop, holder: in.Holder, members: in.Members}
+	w := &wait{in: in, frame: f, state: f.State, attempt: f.Attempt, loop: in.loop, holder: in.Holder, members: in.Members, express: in.X.Setting.Express}
 	if in.only == nil {
 		in.only = w
 		return w

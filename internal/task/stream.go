@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"math"
+	"runtime"
 	"slices"
 	"time"
 )
@@ -175,6 +176,7 @@ func (s *stream) awaitRequest() {
 	s.idling.Reset(idleRead)
 	select {
 	case <-s.wrote:
+		runtime.Gosched()
 	case <-s.exited:
 	case <-s.idling.C:
 	}
