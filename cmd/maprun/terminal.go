@@ -33,11 +33,10 @@ func isClosedPipe(err error) bool {
 func appendEscaped(dst, text []byte) []byte {
 	start := 0
 	for i := 0; i < len(text); {
-		b := text[i]
-		if b-' ' < 0x7f-' ' || b == '\n' || b == '\t' {
-			i++
-			continue
+		if i += printable(text[i:]); i == len(text) {
+			break
 		}
+		b := text[i]
 		r, size := utf8.DecodeRune(text[i:])
 		endOfLine := b == '\r' && i+1 < len(text) && text[i+1] == '\n'
 		if unicode.IsControl(r) && !endOfLine || r == utf8.RuneError && size == 1 || unicode.Is(unicode.Bidi_Control, r) {
@@ -47,6 +46,16 @@ func appendEscaped(dst, text []byte) []byte {
 		i += size
 	}
 	return append(dst, text[start:]...)
+}
+
+// printable returns the length of the harmless ASCII that text begins with.
+func printable(text []byte) int {
+	for i, b := range text {
+		if b-' ' >= 0x7f-' ' && b != '\n' && b != '\t' {
+			return i
+		}
+	}
+	return len(text)
 }
 
 // An escaper passes each write through appendEscaped.

@@ -12,8 +12,8 @@ const (
 	listsInFlight = 48
 	// A scan asks for nothing that lies more than pagesAhead known pages ahead of its
 	// caller, and holds about pagesHeld at most.
-	pagesAhead = 144
-	pagesHeld  = 208
+	pagesAhead = 208
+	pagesHeld  = 272
 )
 
 // Scan yields the pages of everything under a prefix, with the keys and in the

@@ -12,8 +12,9 @@ const (
 	// stretches meet, about half a page is fetched twice.
 	worthSplitting = 6
 	// A guess goes at most reach pages, or foldersAhead folders, past what is known.
-	// What it found from further off would be held for too long.
-	reach        = 32
+	// What it found from further off would be held for too long. So a scan also
+	// gains at most reach pages with each round trip.
+	reach        = 48
 	foldersAhead = 8
 	// precision is how many characters of a key count, past those that a page's keys share.
 	precision = 3

@@ -176,7 +176,7 @@ func (s *stream) awaitRequest() {
 	s.idling.Reset(idleRead)
 	select {
 	case <-s.wrote:
-		runtime.Gosched()
+		runtime.Gosched() // the process answers while others are written to, which spares a read that finds nothing
 	case <-s.exited:
 	case <-s.idling.C:
 	}
