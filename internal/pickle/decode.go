@@ -35,7 +35,7 @@ type Decoder struct {
 	badKey    error
 }
 
-type value struct{ start, depth int32 }
+type value struct{ start, depth int }
 
 // Next returns the JSON of the first pickle in b, which is valid until the next call, and
 // what follows that pickle. Only after ErrMalformed is there no telling what follows.
@@ -111,7 +111,7 @@ func (d *Decoder) takeMark() int {
 
 // push reads a value that has no others in it.
 func (d *Decoder) push(op byte) {
-	v, text := value{start: int32(len(d.text))}, d.text
+	v, text := value{start: len(d.text)}, d.text
 	switch op {
 	case opNone:
 		text = append(text, "null"...)
@@ -187,9 +187,9 @@ func (d *Decoder) makeTuple(first int) {
 	}
 	start := d.stack[first].start
 	for i := first; i < len(d.stack); i++ {
-		d.stack[i].start += int32(len("[]"))
+		d.stack[i].start += len("[]")
 	}
-	d.text = slices.Insert(d.text, int(start), '[', ']')
+	d.text = slices.Insert(d.text, start, '[', ']')
 	d.stack = slices.Insert(d.stack, first, value{start: start, depth: 1})
 	d.fill(first+1, ']')
 }

@@ -87,6 +87,7 @@ func (t *Latent) Embody(in *Instance, owner Owner, index int64, input []byte) {
 	w.latent = nil
 	w.in = in
 	w.frame = in.X.StartAs(&t.model.x, t.model.setting, index, input)
+	t.model = nil
 	in.Attach(w.loop, owner, w.holder)
 	in.Item = t.item
 	in.only = w

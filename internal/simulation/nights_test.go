@@ -14,13 +14,15 @@ import (
 	"github.com/maprun/maprun/parent"
 )
 
-// nights is a scenario of its own: one Map with an outcome for each item of a batch,
-// updated and redriven as its input changes. An item is a number, and never comes back
+// nights is a scenario of its own: one Map of plain children or of batches with an outcome for
+// each item, updated and redriven as its input changes.
+// An item is a number, and never comes back
 // once it has gone. Until the last night, some fail alone and some fail their whole batch.
 type nights struct {
 	*world
 	random   *rand.Rand
 	workflow []byte
+	batched  bool
 
 	// Guarded by the world's lock.
 	inputs    [][]int // each that the run may hold, oldest first
@@ -30,7 +32,7 @@ type nights struct {
 }
 
 func TestNights(t *testing.T) {
-	for seed := *firstSeed; seed < *firstSeed+max(*seedCount/8, 1); seed++ {
+	for seed := *firstSeed; seed < *firstSeed+max(*seedCount/4, 1); seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			synctest.Test(t, func(t *testing.T) {
@@ -50,18 +52,27 @@ func newNights(t *testing.T, seed uint64) *nights {
 	s := &scenario{seed: seed, inBucket: seed%3 == 0, bucketErrors: pick(random, 0, 0, 0.01)}
 	n := &nights{world: newWorld(t, s), random: random, inputs: [][]int{nil}, succeeded: map[int]bool{}}
 	n.function = n.work
+	n.batched = seed%2 == 0
+	batcher, kind := "", "STANDARD" // whose children then begin alike, and are latent
+	if n.batched {
+		batcher = fmt.Sprintf(`"ItemBatcher":{"MaxItemsPerBatch":%d,"PerItem":true},`, 2+random.IntN(8))
+		kind = pick(random, "STANDARD", "EXPRESS")
+	}
 	n.workflow = fmt.Appendf(nil, `{"StartAt":"Each","States":{"Each":{"Type":"Map","End":true,"MaxConcurrency":%d,"RunAllItems":true,
 		"ItemReader":{"Resource":"arn:aws:states:::s3:getObject","ReaderConfig":{"InputType":"JSON"},"Parameters":{"Bucket":"bucket","Key":"items"}},
-		"ItemBatcher":{"MaxItemsPerBatch":%d,"PerItem":true},
+		%s
 		"ResultWriter":{"Resource":"arn:aws:states:::s3:putObject","Parameters":{"Bucket":"bucket","Prefix":"out"},
 			"WriterConfig":{"Transformation":"ITEMS","OutputType":"JSONL"}},
 		"ItemProcessor":{"ProcessorConfig":{"Mode":"DISTRIBUTED","ExecutionType":%q},"StartAt":"Work","States":{"Work":{"Type":"Task","Resource":"work","End":true,
 			"Retry":[{"ErrorEquals":["Alone"],"MaxAttempts":%d}]}}}}}}`,
-		1+random.IntN(3), 2+random.IntN(8), pick(random, "STANDARD", "EXPRESS"), random.IntN(2))
+		1+random.IntN(3), batcher, kind, random.IntN(2))
 	return n
 }
 
 func (n *nights) work(ctx context.Context, p *process, input json.RawMessage) (json.RawMessage, error) {
+	if !n.batched {
+		input = fmt.Appendf(nil, `{"Items":[%s]}`, input)
+	}
 	var batch struct{ Items []int }
 	if err := json.Unmarshal(input, &batch); err != nil {
 		return nil, err
@@ -80,11 +91,16 @@ func (n *nights) work(ctx context.Context, p *process, input json.RawMessage) (j
 		switch {
 		case item%11 == 3 && !n.mended:
 			return nil, parent.TaskError{Name: "Whole"}
+		case item%7 == 5 && !n.mended && !n.batched:
+			return nil, parent.TaskError{Name: "Alone"}
 		case item%7 == 5 && !n.mended:
 			replies = append(replies, `{"errorType":"Alone"}`)
 		default:
 			replies = append(replies, fmt.Sprint(-item))
 		}
+	}
+	if !n.batched {
+		return []byte(replies[0]), nil
 	}
 	return fmt.Appendf(nil, "[%s]", strings.Join(replies, ",")), nil
 }

@@ -69,8 +69,12 @@ func drawChange(t *rapid.T, model map[int64]Child, attempt int) RunChange {
 		first := rapid.Int64Range(0, 3*blockSize).Draw(t, "first")
 		s := rapid.SampledFrom([]status.Status{status.Running, status.Succeeded, status.Failed, status.Aborted}).Draw(t, "status")
 		size := rapid.SampledFrom([]int{1, 1, 20, BigBytes, BigBytes + 1}).Draw(t, "size")
+		alike := rapid.Bool().Draw(t, "alike")
 		for i := range rapid.Int64Range(1, 40).Draw(t, "length") {
 			child := Child{Index: first + i, Status: s, RunRedrives: attempt, Items: 1 + i, Record: bytes.Repeat([]byte{byte(attempt)}, size)}
+			if alike {
+				child.Items = 1
+			}
 			if s.Unsuccessful() {
 				child.Group = 1 + int(i%2)
 			}

@@ -192,12 +192,14 @@ func TestPythonValues(t *testing.T) {
 		`Point(1, Colour.RED)`:                           `{"x":1,"y":"red"}`,
 		`(array("d", [0.5]), (i for i in range(2)))`:     `[[0.5],[0,1]]`,
 		`"\udc80"`: `"\udc80"`,
+		`["x" * 70000, {"when": date(2027, 1, 2)}]`: `["` + strings.Repeat("x", 70000) + `",{"when":"2027-01-02"}]`,
 	} {
 		wantOutput(t, r.say(code), want)
 	}
 	for code, want := range map[string]string{
 		`{"a": [float("nan")]}`: `float nan at ['a'][0]`,
 		`{1}`:                   "set {1}",
+		`{(1, 2): 3}`:           "the key [1,2]",
 		`b"x"`:                  "--save",
 	} {
 		wantFailure(t, r.say(code), "NotJSON", want)
@@ -210,6 +212,35 @@ func TestPythonValues(t *testing.T) {
 		`{"1":[[1.0]],"b":true,"t":"2027-01-02T00:00:00.000000001"}`)
 	wantOutput(t, r.say(`(lambda np: [np.datetime64("NaT"), np.array(["NaT", "2027-01-02"], "M8[D]")])(__import__("numpy"))`),
 		`[null,[null,"2027-01-02"]]`)
+}
+
+// Plain outputs travel together, and any other reply goes between them.
+func TestPythonRepliesOfEveryKindStayWithTheirTasks(t *testing.T) {
+	t.Parallel()
+	r, _ := calling(t, config.Function{Call: "functions.py:evaluate", Processes: 1})
+	r.warmUp()
+	parallel(600, func(i int) {
+		number := fmt.Sprint(i)
+		switch i % 7 {
+		case 0:
+			wantOutput(t, r.say("Decimal("+number+")"), number)
+		case 1:
+			wantFailure(t, r.say("exit("+number+")"), "SystemExit", number)
+		case 2:
+			wantFailure(t, r.say(`{"n`+number+`": float("inf")}`), "NotJSON", "float inf at ['n"+number+"']")
+		case 3:
+			wantOutput(t, r.say(`["x" * 30000, `+number+"]"), `["`+strings.Repeat("x", 30000)+`",`+number+"]")
+		default:
+			wantOutput(t, r.say(number), number)
+		}
+	})
+}
+
+func TestPythonOutputIsTakenBeforeTheNextCallCanChangeIt(t *testing.T) {
+	t.Parallel()
+	r, _ := calling(t, config.Function{Call: "functions.py:reuse", Processes: 1})
+	r.warmUp()
+	parallel(200, func(i int) { wantOutput(t, r.run(fmt.Sprint(i)), fmt.Sprintf(`{"items":[%d]}`, i)) })
 }
 
 func TestJavaScriptValues(t *testing.T) {

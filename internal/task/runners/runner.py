@@ -296,7 +296,7 @@ def serve_in_turn(function: Function) -> None:
     def send_outputs(last: int) -> None:
         nonlocal size
         if size:
-            replies.write(b"%d~%d\n%s" % (last, size, outputs.getbuffer()[:size]))
+            replies.write(b"%d~%d\n%s" % (last, size, outputs.getvalue()[:size]))
         size = outputs.truncate(outputs.seek(0))
 
     turn_ends = clock() + TURN_SECONDS

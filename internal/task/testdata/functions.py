@@ -57,6 +57,14 @@ def echo(value):
     return value
 
 
+reused = {"items": [None]}
+
+
+def reuse(item):
+    reused["items"][0] = item
+    return reused
+
+
 def evaluate(code, unused=None):
     return eval(code)
 
