@@ -3,7 +3,6 @@ package maprun
 import (
 	"context"
 	"errors"
-	"path/filepath"
 	"time"
 
 	"github.com/maprun/maprun/internal/asl"
@@ -36,9 +35,7 @@ func newTarget(p *interp.Plan, dir string) *ledger.Target {
 	}
 	t := &ledger.Target{Bucket: text("Bucket"), Prefix: text("Prefix"), Format: format(w)}
 	if path := text("Path"); w.Resource == asl.WriteFolder && path != "" {
-		if !filepath.IsAbs(path) {
-			path = filepath.Join(dir, path)
-		}
+		path = inDir(dir, path)
 		t.Folder, t.Bucket = path, path
 	}
 	return t

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"path/filepath"
 
 	"github.com/maprun/maprun/internal/blob"
 	"github.com/maprun/maprun/internal/interp"
@@ -23,8 +22,8 @@ func newTable(p *interp.Plan, dir string) *ledger.Table {
 	}
 	t := &ledger.Table{BucketsOnly: !export.Local}
 	_ = json.Unmarshal(p.ExportArgs, &t.Table) // a File that is no string stays empty, and checkTable refuses that
-	if t.File != "" && !t.InBucket() && !t.BucketsOnly && !filepath.IsAbs(t.File) {
-		t.File = filepath.Join(dir, t.File)
+	if t.File != "" && !t.InBucket() && !t.BucketsOnly {
+		t.File = inDir(dir, t.File)
 	}
 	return t
 }

@@ -18,9 +18,14 @@ import (
 )
 
 // Compare reads today's items, and sets them against those of an earlier run, which may
-// be nil. It changes nothing. The caller closes the Update. It is exported only for package parent.
-func (source Source) Compare(ctx context.Context, st store.Store, p *interp.Plan, run arn.ID, earlier *ledger.State) (*ledger.Update, error) {
-	u, err := ledger.NewUpdate(ctx, st, run, earlier, itemKind(p), p.State.Map.ItemID)
+// be nil and was started in earlierDir. It changes nothing. The caller closes the Update.
+// It is exported only for package parent.
+func (source Source) Compare(ctx context.Context, st store.Store, p *interp.Plan, run arn.ID, earlier *ledger.State, earlierDir string) (*ledger.Update, error) {
+	identity := ledger.Identity{Kind: itemKind(p), IDField: p.State.Map.ItemID}
+	if identity.Kind == ledger.Files {
+		identity.Respell = source.respeller(readerArgument(p, "Path"), earlierDir)
+	}
+	u, err := ledger.NewUpdate(ctx, st, run, earlier, identity)
 	if err != nil {
 		return nil, err
 	}
@@ -35,6 +40,25 @@ func (source Source) Compare(ctx context.Context, st store.Store, p *interp.Plan
 		return nil, err
 	}
 	return u, nil
+}
+
+// respeller knows a file again when its folder, root, is named from another place or in full.
+func (source Source) respeller(root, earlierDir string) func(path, key string) string {
+	return func(path, key string) string {
+		today := filepath.Join(root, filepath.FromSlash(key))
+		if inDir(earlierDir, path) == inDir(source.Dir, today) && filepath.Clean(path) != today {
+			return today
+		}
+		return path
+	}
+}
+
+// inDir returns a path as it is meant in a folder.
+func inDir(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(dir, path)
 }
 
 func itemKind(p *interp.Plan) ledger.ItemKind {
@@ -72,10 +96,7 @@ func (source Source) stamp(ctx context.Context, p *interp.Plan) string {
 			return info.ETag
 		}
 	case reader.Resource == readerconfig.ReadFile:
-		path := readerArgument(p, "Path")
-		if !filepath.IsAbs(path) {
-			path = filepath.Join(source.Dir, path)
-		}
+		path := inDir(source.Dir, readerArgument(p, "Path"))
 		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
 			return fmt.Sprint(info.Size(), " ", info.ModTime().UnixNano())
 		}

@@ -57,7 +57,7 @@ func (d *Draft) Update(ctx context.Context, old *record.Record, options UpdateOp
 		return changes, err
 	}
 	if old == nil {
-		return changes, u.compare(ctx, nil)
+		return changes, u.compare(ctx, nil, "")
 	}
 	_, err = d.owner.Reopen(ctx, old, options.DryRun, func(old *record.Record) (*owner.Reopening, error) {
 		if err := u.prepare(ctx, old); err != nil {
@@ -123,7 +123,7 @@ func (u *updater) prepare(ctx context.Context, old *record.Record) error {
 			return err
 		}
 	}
-	return u.compare(ctx, earlier)
+	return u.compare(ctx, earlier, old.Origin.Workdir)
 }
 
 // checkSuccessesHold refuses to keep successes that may not be what today's run would give.
@@ -188,8 +188,8 @@ func work(f *config.Function) []string {
 	return words
 }
 
-func (u *updater) compare(ctx context.Context, earlier *ledger.State) (err error) {
-	u.update, err = u.owner.Source(u.Record, u.binding).Compare(ctx, u.owner.Store, u.plan, u.owner.IDs.Next(), earlier)
+func (u *updater) compare(ctx context.Context, earlier *ledger.State, earlierDir string) (err error) {
+	u.update, err = u.owner.Source(u.Record, u.binding).Compare(ctx, u.owner.Store, u.plan, u.owner.IDs.Next(), earlier, earlierDir)
 	_, ofState := errors.AsType[ledger.StoreError](err)
 	switch {
 	case ofState || ctx.Err() != nil:

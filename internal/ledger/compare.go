@@ -110,7 +110,7 @@ func (c *comparison) advance() error {
 
 func (c *comparison) current() unpaired {
 	r := c.earlier
-	return unpaired{digest: c.id.digest(r.entry()), status: r.status, index: r.index, name: c.id.name(r.entry()), origin: r.origin()}
+	return unpaired{digest: c.id.earlierDigest(r.entry()), status: r.status, index: r.index, name: c.id.name(r.entry()), origin: r.origin()}
 }
 
 func (c *comparison) setAside(side *spool.Sorter, u unpaired) error {

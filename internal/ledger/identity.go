@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"bytes"
 	"encoding/binary"
 	"hash/maphash"
 
@@ -17,13 +18,20 @@ const (
 	Files                   // if their path, size and time are
 )
 
+// An Identity says how to tell a source's items apart.
+type Identity struct {
+	Kind    ItemKind
+	IDField string
+	// Respell, unless nil, returns an earlier file's path as today's listing would write it.
+	Respell func(path, key string) string
+}
+
 // A digest stands for an item. It is never stored, so its seeds are drawn afresh.
 type digest [16]byte
 
 // An identifier tells items apart.
 type identifier struct {
-	kind    ItemKind
-	idField string
+	Identity
 	// wholeSeconds is set if the earlier run knows files' times no better than that.
 	wholeSeconds bool
 
@@ -31,10 +39,9 @@ type identifier struct {
 	scratch []byte
 }
 
-func newIdentifier(earlier *State, kind ItemKind, idField string) identifier {
+func newIdentifier(earlier *State, identity Identity) identifier {
 	return identifier{
-		kind:         kind,
-		idField:      idField,
+		Identity:     identity,
 		wholeSeconds: earlier != nil && !earlier.ExactTimes,
 		seeds:        [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
 	}
@@ -42,7 +49,7 @@ func newIdentifier(earlier *State, kind ItemKind, idField string) identifier {
 
 // SameItem returns the test by which an update would take an entry for one of a run's.
 func SameItem(s *State, kind ItemKind) func(stored, today *Entry) bool {
-	id := newIdentifier(s, kind, "")
+	id := newIdentifier(s, Identity{Kind: kind})
 	return func(stored, today *Entry) bool {
 		return id.same(stored, today) || id.digest(stored) == id.digest(today)
 	}
@@ -59,15 +66,31 @@ func (id *identifier) digest(e *Entry) digest {
 	switch {
 	case e.Fault != "":
 		b = append(append(b, 0), e.Input...) // no JSON begins so
-	case id.kind == Objects:
+	case id.Kind == Objects:
 		b = id.appendKey(b, e)
 		b = append(b, rawjson.Member(e.Input, "Etag")...)
-	case id.kind == Files && !id.wholeSeconds:
+	case id.Kind == Files && !id.wholeSeconds:
 		b = binary.AppendUvarint(append(b, e.Input...), uint64(e.Nanoseconds))
 	default:
 		b = append(b, e.Input...)
 	}
 	return id.hash(b)
+}
+
+// earlierDigest is digest for an item of the earlier run, whose source may have been named in another way.
+func (id *identifier) earlierDigest(e *Entry) digest {
+	if id.Respell == nil || e.Fault != "" {
+		return id.digest(e)
+	}
+	quoted := rawjson.Member(e.Input, "Path")
+	path, isFile := rawjson.String(quoted)
+	key, _ := rawjson.String(rawjson.Member(e.Input, "Key"))
+	respelled := *e
+	if today := id.Respell(path, key); isFile && today != path {
+		const member = `,"Path":`
+		respelled.Input = bytes.Replace(e.Input, append([]byte(member), quoted...), rawjson.AppendString([]byte(member), today), 1)
+	}
+	return id.digest(&respelled)
 }
 
 // appendKey takes all of an item that is no listed one, as in a run that had another source.
@@ -82,8 +105,8 @@ func (id *identifier) appendKey(b []byte, e *Entry) []byte {
 
 // name is what stays when an item changes. It is zero for an item that has none.
 func (id *identifier) name(e *Entry) digest {
-	b := append(id.scratch[:0], ItemID(id.idField, e.Input)...)
-	if id.idField == "" && id.kind != Records {
+	b := append(id.scratch[:0], ItemID(id.IDField, e.Input)...)
+	if id.IDField == "" && id.Kind != Records {
 		b = id.appendKey(b, e)
 	}
 	if len(b) == 0 || e.Fault != "" {

@@ -40,14 +40,14 @@ type pageHead struct{ First, End, Bytes int64 }
 
 // NewUpdate begins the comparison with an earlier run, which may be nil. Each of that
 // run's children must be one item. The caller closes the Update.
-func NewUpdate(ctx context.Context, st store.Store, run arn.ID, earlier *State, kind ItemKind, idField string) (*Update, error) {
+func NewUpdate(ctx context.Context, st store.Store, run arn.ID, earlier *State, identity Identity) (*Update, error) {
 	file, err := spool.New()
 	if err != nil {
 		return nil, err
 	}
 	u := &Update{Run: run, store: st, earlier: earlier, file: file, pages: bufio.NewWriterSize(file, 256<<10)}
 	u.passed = map[digest]unpaired{}
-	u.id = newIdentifier(earlier, kind, idField)
+	u.id = newIdentifier(earlier, identity)
 	for _, s := range u.sorters() {
 		s.Memory = sorterBytes
 	}

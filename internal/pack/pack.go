@@ -68,6 +68,11 @@ func (r *Reader) Len() int {
 
 // Bytes reads what Bytes wrote.
 func (r *Reader) Bytes() []byte {
+	if rest := r.Rest; len(rest) > 0 && rest[0] < 0x80 && int(rest[0]) < len(rest) {
+		end := 1 + int(rest[0])
+		r.Rest = rest[end:]
+		return rest[1:end:end]
+	}
 	n := r.Len()
 	b := r.Rest[:n:n]
 	r.Rest = r.Rest[n:]

@@ -22,7 +22,7 @@ from collections.abc import Awaitable, Callable, Iterator
 TYPE_CHECKING = False  # importing typing would slow every start
 if TYPE_CHECKING:
     import asyncio
-    from typing import Any, TypedDict
+    from typing import Any, NoReturn, TypedDict
 
     class Detail(TypedDict, total=False):
         context: dict[str, Any]
@@ -281,7 +281,7 @@ def frames() -> Iterator[Frame]:
 class PlainWriter(pickle.Pickler):
     """Pickles None, booleans, numbers, strings, and lists, tuples and dicts of those."""
 
-    def reducer_override(self, value: object) -> object:
+    def reducer_override(self, value: object) -> NoReturn:
         raise TypeError
 
 
