@@ -28,6 +28,7 @@ func (f *Factory) StartLatent(index, items int64, runRedrives int, input []byte,
 	c.RunRedrives = runRedrives
 	c.Began = f.Loop.Time()
 	c.factory = f
+	c.recorded = true
 	c.latent = &both.latent
 	f.model.Start(c.latent, c, index, input, item)
 	change.Put(store.Child{Index: index, Status: status.Running, RunRedrives: runRedrives, Items: items, Record: f.model.Record})

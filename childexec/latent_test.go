@@ -27,12 +27,12 @@ type relay struct {
 	records map[string]bool
 }
 
-func runRelay(t *testing.T, states string, latent bool, inputs ...string) *relay {
+func runRelay(t *testing.T, states string, express, latent bool, inputs ...string) *relay {
 	machine, err := asl.Parse([]byte(`{StartAt: A, States: {`+states+`}}`), asl.Options{Name: "test.yaml"})
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := &relay{mapRun: newMapRun(t, false), latent: latent, inputs: inputs, records: map[string]bool{}}
+	r := &relay{mapRun: newMapRun(t, express), latent: latent, inputs: inputs, records: map[string]bool{}}
 	r.setting.Flow = machine.Root
 	r.setting.Names = func(int64) (arn, name string) { return "arn", "name" }
 	var launcher runner.Launcher
@@ -137,18 +137,20 @@ func TestLatentChildrenRunAndAreStoredAsAnyOthers(t *testing.T) {
 		 B: {Type: Pass, Parameters: {input.$: $$.Execution.Input, v.$: $}, End: true}`,
 		`A: {Type: Task, Resource: a, Parameters: {item.$: $}, End: true}`,
 	} {
-		plain, latent := runRelay(t, states, false, inputs...), runRelay(t, states, true, inputs...)
-		check(t, strings.Join(latent.diary, "\n"), strings.Join(plain.diary, "\n"))
-		for record := range plain.records {
-			if !latent.records[record] {
-				t.Errorf("with %s, no latent child was stored as %s", states, record)
+		for _, express := range []bool{false, true} {
+			plain, latent := runRelay(t, states, express, false, inputs...), runRelay(t, states, express, true, inputs...)
+			check(t, strings.Join(latent.diary, "\n"), strings.Join(plain.diary, "\n"))
+			for record := range plain.records {
+				if !latent.records[record] {
+					t.Errorf("with %s, no latent child was stored as %s", states, record)
+				}
 			}
-		}
-		if len(plain.records) < 2*len(inputs)-1 || len(latent.records) != len(plain.records) {
-			t.Errorf("with %s, there are %d records of latent children and %d of plain ones", states, len(latent.records), len(plain.records))
-		}
-		if got, want := latent.factory.CanStartLatent([]byte("1")), !strings.Contains(states, "item.$"); got != want {
-			t.Errorf("with %s, a child can be latent: %v", states, got)
+			if len(plain.records) < 2*len(inputs)-1 || len(latent.records) != len(plain.records) {
+				t.Errorf("with %s, there are %d records of latent children and %d of plain ones", states, len(latent.records), len(plain.records))
+			}
+			if got, want := latent.factory.CanStartLatent([]byte("1")), !strings.Contains(states, "item.$"); got != want {
+				t.Errorf("with %s, a child can be latent: %v", states, got)
+			}
 		}
 	}
 }

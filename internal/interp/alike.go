@@ -3,11 +3,11 @@ package interp
 import "github.com/maprun/maprun/internal/asl"
 
 // BeginsAlike reports whether executions that start at one moment differ, after their
-// first step, only in their index and input: each waits for the same Task, and for
-// nothing else, and has given it the input as it came.
+// first step, only in their index and input: each waits for the same Task, and has
+// given it the input as it came.
 func (s *Setting) BeginsAlike() bool {
 	first := s.Flow.Start
-	if s.Express || s.Timeout > 0 || first.Type != asl.Task || first.Disabled {
+	if first.Type != asl.Task || first.Disabled {
 		return false
 	}
 	spec := first.Task
@@ -24,7 +24,10 @@ func (x *Execution) StartAs(model *Execution, s *Setting, index int64, input []b
 	*x = *model
 	x.Init(s, index, input)
 	x.tail.events = append(events, model.tail.events...)
-	x.tail.frames = append(frames, &x.root)
+	x.tail.frames = frames
+	if x.root.unsaved {
+		x.tail.frames = append(frames, &x.root)
+	}
 	x.root.visits = append(visits, model.root.visits...)
 	x.root.input = input
 	x.root.Args = input

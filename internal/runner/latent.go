@@ -22,6 +22,11 @@ type Model struct {
 	frame   *interp.Frame
 	task    task.Task
 	keys    keyPattern
+
+	// Where children have a deadline, one timer serves all that are still latent.
+	deadline    timer
+	timed       []*Latent // nil in the place of each that no longer is
+	stillLatent int
 }
 
 // CanBeLatent reports whether a child that begins alike may be a Latent with this input.
@@ -55,6 +60,7 @@ type Latent struct {
 	model *Model
 	owner LatentOwner
 	item  Item
+	place int // in the model's timed
 }
 
 // A LatentOwner provides the Instance when one is needed.
@@ -71,6 +77,7 @@ func (m *Model) Start(t *Latent, owner LatentOwner, index int64, input []byte, i
 	t.model, t.owner, t.item = m, owner, item
 	w := &t.wait
 	w.loop, w.holder, w.latent = m.loop, m.holder, t
+	w.express = m.setting.Express
 	w.state, w.attempt = m.frame.State, m.frame.Attempt
 	w.task = m.task
 	w.task.Key = m.keys.of(item.KeyStem, index)
@@ -78,6 +85,36 @@ func (m *Model) Start(t *Latent, owner LatentOwner, index int64, input []byte, i
 	w.task.Source, w.task.Line = item.Source, item.Line
 	w.task.Log = w
 	m.loop.next.launches = append(m.loop.next.launches, w)
+	if m.x.Deadline != 0 {
+		m.watch(t)
+	}
+}
+
+func (m *Model) watch(t *Latent) {
+	if m.stillLatent == 0 {
+		m.loop.timers.set(&m.deadline, m.x.Deadline, m.expire)
+	}
+	m.stillLatent++
+	t.place = len(m.timed)
+	m.timed = append(m.timed, t)
+}
+
+func (m *Model) unwatch(t *Latent) {
+	m.timed[t.place] = nil
+	m.stillLatent--
+	if m.stillLatent == 0 {
+		m.loop.timers.stop(&m.deadline)
+	}
+}
+
+// expire leaves each child to a timer of its own, which is due at once.
+func (m *Model) expire() {
+	for _, t := range m.timed {
+		if t != nil {
+			t.owner.Embody()
+			t.in.watchDeadline()
+		}
+	}
 }
 
 // Embody makes in the child's Instance, as it would be had it taken the first step itself.
@@ -87,6 +124,9 @@ func (t *Latent) Embody(in *Instance, owner Owner, index int64, input []byte) {
 	w.latent = nil
 	w.in = in
 	w.frame = in.X.StartAs(&t.model.x, t.model.setting, index, input)
+	if in.X.Deadline != 0 {
+		t.model.unwatch(t)
+	}
 	t.model = nil
 	in.Attach(w.loop, owner, w.holder)
 	in.Item = t.item

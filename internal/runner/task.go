@@ -258,6 +258,8 @@ func (w *wait) deliver() {
 	w.takeResult()
 	if in := w.in; in.X.Status == status.Succeeded && !in.Busy() && !in.yielded {
 		latent.owner.Settled()
+	} else {
+		in.watchDeadline() // for it may have taken no step
 	}
 }
 

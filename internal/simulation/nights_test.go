@@ -53,10 +53,9 @@ func newNights(t *testing.T, seed uint64) *nights {
 	n := &nights{world: newWorld(t, s), random: random, inputs: [][]int{nil}, succeeded: map[int]bool{}}
 	n.function = n.work
 	n.batched = seed%2 == 0
-	batcher, kind := "", "STANDARD" // whose children then begin alike, and are latent
+	batcher := "" // without one, children begin alike and are latent
 	if n.batched {
 		batcher = fmt.Sprintf(`"ItemBatcher":{"MaxItemsPerBatch":%d,"PerItem":true},`, 2+random.IntN(8))
-		kind = pick(random, "STANDARD", "EXPRESS")
 	}
 	n.workflow = fmt.Appendf(nil, `{"StartAt":"Each","States":{"Each":{"Type":"Map","End":true,"MaxConcurrency":%d,"RunAllItems":true,
 		"ItemReader":{"Resource":"arn:aws:states:::s3:getObject","ReaderConfig":{"InputType":"JSON"},"Parameters":{"Bucket":"bucket","Key":"items"}},
@@ -65,7 +64,7 @@ func newNights(t *testing.T, seed uint64) *nights {
 			"WriterConfig":{"Transformation":"ITEMS","OutputType":"JSONL"}},
 		"ItemProcessor":{"ProcessorConfig":{"Mode":"DISTRIBUTED","ExecutionType":%q},"StartAt":"Work","States":{"Work":{"Type":"Task","Resource":"work","End":true,
 			"Retry":[{"ErrorEquals":["Alone"],"MaxAttempts":%d}]}}}}}}`,
-		1+random.IntN(3), batcher, kind, random.IntN(2))
+		1+random.IntN(3), batcher, pick(random, "STANDARD", "EXPRESS"), random.IntN(2))
 	return n
 }
 
