@@ -145,7 +145,10 @@ func (d *Decoder) push(op byte) {
 
 // fill moves the values from first on into the list or the dict below them.
 func (d *Decoder) fill(first int, closer byte) {
-	if first < 1 || first >= len(d.stack) {
+	if first > 0 && first == len(d.stack) {
+		return // Python ends with an empty batch if the one before was full
+	}
+	if first < 1 || first > len(d.stack) {
 		d.malformed = true
 		return
 	}

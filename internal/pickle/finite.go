@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"strconv"
+	"strings"
 
 	"github.com/maprun/maprun/internal/rawjson"
 )
@@ -37,7 +39,7 @@ func findNotFinite(value []byte, path string) error {
 		return NotJSON("float " + name + " at " + path)
 	}
 	for key, member := range rawjson.Members(value) {
-		if err := findNotFinite(member, fmt.Sprintf("%s['%s']", path, key)); err != nil {
+		if err := findNotFinite(member, path+subscript(key)); err != nil {
 			return err
 		}
 	}
@@ -49,4 +51,12 @@ func findNotFinite(value []byte, path string) error {
 		i++
 	}
 	return nil
+}
+
+// subscript writes a key as a Python programmer would.
+func subscript(key string) string {
+	if quoted := strconv.Quote(key); quoted[1:len(quoted)-1] != key || strings.Contains(key, "'") {
+		return "[" + quoted + "]"
+	}
+	return "['" + key + "']"
 }

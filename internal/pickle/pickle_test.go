@@ -120,6 +120,7 @@ func TestValuesThatOnlyPythonHas(t *testing.T) {
 		{`{"a": ["N", (1, -float("inf"))]}`, `float -inf at ['a'][1][1], which is not JSON`},
 		{`{float("inf"): 1}`, `the key inf, which is not JSON`},
 		{`{(1, "a"): 1}`, `the key [1,"a"], which is not JSON`},
+		{`{"it's": {"a\nb": float("inf")}}`, `float inf at ["it's"]["a\nb"], which is not JSON`},
 		{`7`, `7`},
 	}
 	var script string
@@ -135,6 +136,25 @@ func TestValuesThatOnlyPythonHas(t *testing.T) {
 		}
 		wantSame(t, got, []byte(c[1]))
 		rest = after
+	}
+}
+
+// Python writes a collection's members a thousand at a time.
+func TestCollectionsOfEverySizeAroundABatch(t *testing.T) {
+	const values = `
+sizes = [*range(6), *range(998, 1003), *range(1999, 2002)]
+values = [[list(range(n)), tuple(range(n)), {str(i): i for i in range(n)}] for n in sizes]
+`
+	got, _, err := new(pickle.Decoder).Next(python(t, values+"write(pickled(values))", nil))
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantSame(t, got, python(t, values+"write(as_json(values))", nil))
+
+	// Only some versions write this.
+	got, _, err = new(pickle.Decoder).Next([]byte("}(NNu(u."))
+	if err != nil || string(got) != `{"null":null}` {
+		t.Errorf("an empty batch gave %s, %v", got, err)
 	}
 }
 

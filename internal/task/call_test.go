@@ -243,6 +243,34 @@ func TestPythonOutputIsTakenBeforeTheNextCallCanChangeIt(t *testing.T) {
 	parallel(200, func(i int) { wantOutput(t, r.run(fmt.Sprint(i)), fmt.Sprintf(`{"items":[%d]}`, i)) })
 }
 
+func TestPrintingSendsTheOutputsOfEarlierTasks(t *testing.T) {
+	t.Parallel()
+	r, _ := calling(t, config.Function{Call: "functions.py:evaluate", Processes: 1})
+	r.warmUp()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	results := make(resultChannel, 2)
+	p := r.byName["f"].pool
+	p.mu.Lock() // so that both go in one frame
+	for _, code := range []string{`"1"`, `"[print('waiting'), time.sleep(3600)]"`} {
+		p.enqueue(&call{pool: p, task: newTask(code), to: results, done: ctx.Done()})
+	}
+	p.unlock()
+	wantOutput(t, <-results, "1")
+	p.cancelAll(ctx.Done())
+	wantFailure(t, <-results, ErrorCancelled, "")
+}
+
+func TestAGeneratorsErrorIsLoggedAlone(t *testing.T) {
+	t.Parallel()
+	r, _ := calling(t, config.Function{Call: "functions.py:evaluate", Processes: 1})
+	got := r.say("(1 / i for i in range(2))")
+	wantFailure(t, got, "ZeroDivisionError", "")
+	if strings.Count(got.Log, "Traceback") != 1 {
+		t.Errorf("the log is %s", got.Log)
+	}
+}
+
 func TestJavaScriptValues(t *testing.T) {
 	t.Parallel()
 	r, _ := calling(t, config.Function{Call: "functions.cjs:evaluate", Processes: 1})

@@ -17,6 +17,7 @@ import sys
 import time
 import traceback
 import types
+from _thread import get_ident
 from collections.abc import Awaitable, Callable, Iterator
 
 TYPE_CHECKING = False  # importing typing would slow every start
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 IN_MEMORY = 1 << 20
 FLUSH_BYTES = 60 << 10
 FLUSH_SECONDS = 0.002
+NOT_PLAIN = -1
 TURN_SECONDS = 0.5
 
 # The function keeps the standard streams, which lead to the log.
@@ -50,6 +52,7 @@ running = 0  # the task of a process that takes them in turn
 concurrent_task = contextvars.ContextVar("concurrent_task", default=0)
 turn = 0
 forked = False
+main_thread = get_ident()
 
 
 def leave_protocol() -> None:
@@ -57,6 +60,34 @@ def leave_protocol() -> None:
     forked = True
     os.dup2(nothing, requests.fileno())
     os.dup2(nothing, replies.fileno())
+
+
+class Outputs(pickle.Pickler):
+    """Gathers the outputs of consecutive tasks, if they are made of JSON's own types and tuples."""
+
+    def __init__(self) -> None:
+        self.file = io.BytesIO()
+        super().__init__(self.file, 2)
+        self.fast = True
+        self.whole = 0, 0  # where the last whole output ends, and its task
+        self.sent = 0
+
+    def reducer_override(self, value: object) -> NoReturn:
+        raise TypeError
+
+    def send(self) -> None:
+        (end, last), start = self.whole, self.sent
+        if end > start:
+            self.sent = end
+            replies.write(b"%d~%d\n%s" % (last, end - start, self.file.getvalue()[start:end]))
+
+    def send_and_clear(self) -> None:
+        self.send()
+        self.whole, self.sent = (0, 0), 0
+        self.file.truncate(self.file.seek(0))
+
+
+outputs = Outputs()
 
 
 class TaskLog(io.RawIOBase):
@@ -76,14 +107,17 @@ class TaskLog(io.RawIOBase):
         if task and not forked:
             replies.write(b"%d>%d\n%s" % (task, len(text), text))
             if b"\n" in text:  # print writes each of its arguments apart
-                replies.flush()
+                self.flush()
         else:
             os.write(2, text)
         return len(text)
 
     def flush(self) -> None:
-        if not forked:
-            replies.flush()
+        if forked:
+            return
+        if get_ident() == main_thread:  # which alone gathers them
+            outputs.send()
+        replies.flush()
 
 
 class Digits(float):
@@ -278,27 +312,10 @@ def frames() -> Iterator[Frame]:
             yield first, items, details, cancels
 
 
-class PlainWriter(pickle.Pickler):
-    """Pickles None, booleans, numbers, strings, and lists, tuples and dicts of those."""
-
-    def reducer_override(self, value: object) -> NoReturn:
-        raise TypeError
-
-
 def serve_in_turn(function: Function) -> None:
     global running, turn
-    outputs = io.BytesIO()  # of the latest tasks, which have yet to be sent
-    writer = PlainWriter(outputs, 2)
-    writer.fast = True
-    clock, gather, gathered = time.monotonic, writer.dump, outputs.tell
+    clock, dump, tell = time.monotonic, outputs.dump, outputs.file.tell
     size = 0
-
-    def send_outputs(last: int) -> None:
-        nonlocal size
-        if size:
-            replies.write(b"%d~%d\n%s" % (last, size, outputs.getvalue()[:size]))
-        size = outputs.truncate(outputs.seek(0))
-
     turn_ends = clock() + TURN_SECONDS
     for first, items, details, _ in frames():
         flush_at = clock() + FLUSH_SECONDS
@@ -310,16 +327,20 @@ def serve_in_turn(function: Function) -> None:
                 else:
                     value = function(item)
                     try:
-                        gather(value)
-                        size = gathered()
+                        dump(value)
+                        size = tell()
+                        outputs.whole = size, running
                     except Exception:
-                        send_outputs(running - 1)
+                        size = NOT_PLAIN
+                    if size == NOT_PLAIN:  # outside the handler, since this can run the user's generators
+                        outputs.send_and_clear()
                         succeed(running, value)
             except BaseException as error:
-                send_outputs(running - 1)
+                outputs.send_and_clear()
                 fail(running, error)
+            value = None  # or it would be held while the next is made
             if clock() > flush_at or size > FLUSH_BYTES:
-                send_outputs(running)
+                outputs.send_and_clear()
                 if clock() > turn_ends:
                     # What is lined up goes back, in case the function has become slow or the run is stopping.
                     replies.write(b"0<\n")
@@ -328,8 +349,8 @@ def serve_in_turn(function: Function) -> None:
                     break
                 replies.flush()
                 flush_at = clock() + FLUSH_SECONDS
-        send_outputs(running)
         running = 0
+        outputs.send_and_clear()
         replies.flush()
 
 
@@ -454,27 +475,27 @@ def takes_context(function: Function) -> bool:
     return wanted
 
 
-def by_item(outputs: Any) -> object:
+def by_item(results: Any) -> object:
     """Makes each exception in a batch's outputs the error of its own item."""
-    if isinstance(outputs, (types.GeneratorType, map)):
-        outputs = list(outputs)
-    if not isinstance(outputs, (list, tuple)):
-        return outputs
-    if not any(issubclass(kind, BaseException) for kind in set(map(type, outputs))):
-        return outputs
-    for output in outputs:
+    if isinstance(results, (types.GeneratorType, map)):
+        results = list(results)
+    if not isinstance(results, (list, tuple)):
+        return results
+    if not any(issubclass(kind, BaseException) for kind in set(map(type, results))):
+        return results
+    for output in results:
         if isinstance(output, BaseException) and output.__traceback__:
             print_traceback(output)
-    return [describe(output) if isinstance(output, BaseException) else output for output in outputs]
+    return [describe(output) if isinstance(output, BaseException) else output for output in results]
 
 
 def batched(function: Function) -> Function:
-    async def awaited(outputs: Awaitable[object]) -> object:
-        return by_item(await outputs)
+    async def awaited(results: Awaitable[object]) -> object:
+        return by_item(await results)
 
     def call(*arguments: object) -> object:
-        outputs = function(*arguments)
-        return awaited(outputs) if inspect.isawaitable(outputs) else by_item(outputs)
+        results = function(*arguments)
+        return awaited(results) if inspect.isawaitable(results) else by_item(results)
 
     return call
 
