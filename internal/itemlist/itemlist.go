@@ -67,8 +67,10 @@ func appendBatchItems(dst []byte, batch *parent.Item) []byte {
 // writeLines writes the items a buffer at a time, never parting a line. With a
 // limit above zero, it returns ErrMore if that leaves any out.
 func writeLines(w io.Writer, items Items, limit int64, appendLine func([]byte, *parent.Item) []byte) error {
-	const bufferSize = 64 << 10
-	var buffer []byte
+	const bufferSize = 256 << 10
+	var buffer, spare []byte
+	written := make(chan error, 1) // of the spare buffer, which is written while the other fills
+	written <- nil
 	var count int64
 	var end error
 	for item, err := range items {
@@ -78,12 +80,20 @@ func writeLines(w io.Writer, items Items, limit int64, appendLine func([]byte, *
 		if end = err; end != nil {
 			break
 		}
-		if buffer = appendLine(buffer, item); len(buffer) >= bufferSize {
-			if _, err := w.Write(buffer); err != nil {
-				return err
-			}
-			buffer = buffer[:0]
+		if buffer = appendLine(buffer, item); len(buffer) < bufferSize {
+			continue
 		}
+		if err := <-written; err != nil {
+			return err
+		}
+		buffer, spare = spare[:0], buffer
+		go func(full []byte) {
+			_, err := w.Write(full)
+			written <- err
+		}(spare)
+	}
+	if err := <-written; err != nil {
+		return err
 	}
 	if _, err := w.Write(buffer); err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"math/big"
 	"slices"
 	"strconv"
+	"unicode/utf8"
 
 	"github.com/maprun/maprun/internal/rawjson"
 )
@@ -230,6 +231,9 @@ func appendLong(text, digits []byte) []byte {
 // appendQuoted escapes each half of a surrogate pair, which Python lets stand alone and
 // writes as if it were a character.
 func appendQuoted(text, s []byte) []byte {
+	if !slices.ContainsFunc(s, isUnusual) {
+		return append(append(append(text, '"'), s...), '"')
+	}
 	if bytes.IndexByte(s, 0xed) < 0 {
 		return rawjson.AppendString(text, asString(s))
 	}
@@ -248,5 +252,7 @@ func appendQuoted(text, s []byte) []byte {
 		s = s[n+3:]
 	}
 }
+
+func isUnusual(c byte) bool { return c < ' ' || c >= utf8.RuneSelf || c == '"' || c == '\\' }
 
 func startsWithSurrogate(s []byte) bool { return len(s) >= 3 && s[0] == 0xed && s[1] >= 0xa0 }

@@ -14,25 +14,27 @@ import (
 // in place of its own.
 type Log struct {
 	Packed []byte
-	last   span // the latest state that was written out
+	last   Child // the latest that was written out, with its Record in Packed
 }
-
-type span struct{ from, to int }
 
 // sameState is no status, which is what any other state begins with.
 const sameState = 0x7f
 
 // Add appends a child.
 func (l *Log) Add(c *Child) {
-	b := pack.Int(l.Packed, c.Index)
-	from := len(b)
-	b = c.packState(b)
-	if c.Status == status.Running && bytes.Equal(b[from:], b[l.last.from:l.last.to]) {
-		l.Packed = append(b[:from], sameState)
+	l.Packed = pack.Int(l.Packed, c.Index)
+	if c.Status == status.Running && c.isLike(&l.last) {
+		l.Packed = append(l.Packed, sameState)
 		return
 	}
-	l.Packed = b
-	l.last = span{from, len(b)}
+	l.Packed = c.packState(l.Packed)
+	l.last = *c
+	l.last.Record = l.Packed[len(l.Packed)-len(c.Record):]
+}
+
+func (c *Child) isLike(other *Child) bool {
+	return c.Status == other.Status && c.Group == other.Group && c.RunRedrives == other.RunRedrives &&
+		c.Items == other.Items && bytes.Equal(c.Record, other.Record)
 }
 
 // EachState visits each child's index, and the offset in Packed of its state. It

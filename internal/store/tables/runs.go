@@ -116,9 +116,27 @@ func (c *Conn) childrenApart(base, first, last int64, children []store.Child) []
 	return children
 }
 
+// sortChildren first sends each child straight to its place, for as long as none seems to be
+// missing. That mostly leaves the sort nothing to do.
 func sortChildren(children []store.Child) {
-	slices.SortFunc(children, func(a, b store.Child) int { return cmp.Compare(a.Index, b.Index) })
+	if len(children) == 0 {
+		return
+	}
+	first := slices.MinFunc(children, byIndex).Index
+	for i := 0; i < len(children); {
+		switch place := children[i].Index - first; {
+		case place == int64(i):
+			i++
+		case place < int64(len(children)) && children[place].Index != children[i].Index:
+			children[i], children[place] = children[place], children[i]
+		default:
+			i = len(children)
+		}
+	}
+	slices.SortFunc(children, byIndex)
 }
+
+func byIndex(a, b store.Child) int { return cmp.Compare(a.Index, b.Index) }
 
 // Unfinished returns, in order, the first children that match.
 func (db *DB) Unfinished(ctx context.Context, run arn.ID, q store.Search) (children []store.Child, err error) {
