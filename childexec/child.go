@@ -64,7 +64,7 @@ type Child struct {
 
 // New returns a child that has not started. Like Load, it may be called off the loop.
 func (f *Factory) New(index, items int64, runRedrives int, input []byte) *Child {
-	both := &struct {
+	both := &struct { // in one allocation
 		Child
 		instance runner.Instance
 	}{}

@@ -117,8 +117,8 @@ func (m *Model) expire() {
 	}
 }
 
-// Embody makes in the child's Instance, as it would be had it taken the first step itself.
-// It must be new, or one that has settled.
+// Embody sets up an Instance as the child's would be, had it taken the first step itself.
+// The Instance must be new, or one that has settled.
 func (t *Latent) Embody(in *Instance, owner Owner, index int64, input []byte) {
 	w := &t.wait
 	w.latent = nil

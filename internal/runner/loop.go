@@ -80,7 +80,7 @@ type Loop struct {
 	inbox     []message
 	sealed    bool // the loop has ended, and takes no more messages
 	woken     bool // since it last took its messages
-	unhurried bool
+	unhurried bool // see setUnhurried
 	wake      chan struct{}
 
 	ctx       context.Context // of every task and job

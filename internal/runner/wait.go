@@ -66,7 +66,8 @@ type longWait struct {
 }
 
 func (in *Instance) newWait(f *interp.Frame) *wait {
-	w := &wait{in: in, frame: f, state: f.State, attempt: f.Attempt, loop: in.loop, holder: in.Holder, members: in.Members, express: in.X.Setting.Express}
+	w := &wait{in: in, frame: f, state: f.State, attempt: f.Attempt,
+		loop: in.loop, holder: in.Holder, members: in.Members, express: in.X.Setting.Express}
 	if in.only == nil {
 		in.only = w
 		return w

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     Frame = tuple[int, list[Any], list[Detail], list[int]]
 
 IN_MEMORY = 1 << 20
-FLUSH_BYTES = 60 << 10
+FLUSH_BYTES = 60 << 10  # the writeSize of ../stream.go
 FLUSH_SECONDS = 0.002
 NOT_PLAIN = -1
 TURN_SECONDS = 0.5
