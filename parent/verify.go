@@ -16,22 +16,42 @@ import (
 // Verify checks what is stored of an execution that no process is running.
 func (e *Engine) Verify(ctx context.Context, name string) (report Report, err error) {
 	defer expose(&err)
-	report.Problems = []string{}
 	r, err := e.finder.Execution(ctx, name, "verify")
 	if err != nil {
 		return report, err
 	}
+	for {
+		r, err = e.awaitRest(ctx, r)
+		if err != nil {
+			return Report{}, err
+		}
+		report, err = e.verify(ctx, r)
+		if err != nil || len(report.Problems) == 0 {
+			return report, err
+		}
+		// If a process has taken the execution up meanwhile, its changes look like damage.
+		checked := r.Epoch
+		r, err = record.Load(ctx, e.store, r.ID)
+		if err != nil || r.Epoch == checked {
+			return report, err
+		}
+	}
+}
+
+// awaitRest refuses an execution that is running, and waits for the Map Runs of one that has ended.
+func (e *Engine) awaitRest(ctx context.Context, r *record.Record) (*record.Record, error) {
 	interrupted, err := e.owner.Interrupted(ctx, r)
 	if err != nil {
-		return report, err
+		return nil, err
 	}
 	if r.Status == status.Running && !interrupted {
-		return report, refusal.New(refusal.Conflict, "%s is running, so its state is changing; verify it when it has ended", r.Name)
+		return nil, refusal.New(refusal.Conflict, "%s is running, so its state is changing; verify it when it has ended", r.Name)
 	}
-	r, err = e.owner.Settle(ctx, r)
-	if err != nil {
-		return report, err
-	}
+	return e.owner.Settle(ctx, r)
+}
+
+func (e *Engine) verify(ctx context.Context, r *record.Record) (Report, error) {
+	report := Report{Problems: []string{}}
 	report.note(e.store.Verify(ctx, r.ID))
 
 	d, err := e.definitions.Current(ctx, r)
