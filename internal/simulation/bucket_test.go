@@ -54,6 +54,8 @@ func (c bucketClient) request(ctx context.Context, verb, key string, writes bool
 	switch {
 	case dead:
 		return errNetwork
+	case ctx.Err() != nil: // a real client sends nothing then
+		return ctx.Err()
 	case cutOff > 0:
 		if replyLost { // it is stuck on the way, and arrives long after its sender gave up
 			w.background.Go(func() {

@@ -4,6 +4,7 @@ package transfer
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -124,6 +125,47 @@ func TestNothingIsSavedAfterAFault(t *testing.T) {
 			}
 			r.wantNothingLeft()
 		})
+	}
+}
+
+// lateFunctions succeed just after their task has been given up.
+type lateFunctions struct {
+	giveUp func()
+	prints bool
+}
+
+func (lateFunctions) Capacity(string) int { return 1 }
+
+func (f lateFunctions) Run(_ context.Context, t *task.Task) task.Result {
+	if f.prints {
+		_, _ = t.Object.Sink().Write([]byte("late"))
+	}
+	f.giveUp()
+	return task.Result{Output: []byte(`"late"`)}
+}
+
+func TestALateResultIsNotSaved(t *testing.T) {
+	server, dir := blobtest.NewServer(t, "data"), t.TempDir()
+	for _, save := range []string{"s3://data/{{.}}", "out/{{.}}"} {
+		for _, prints := range []bool{false, true} {
+			ctx, giveUp := context.WithCancel(t.Context())
+			f := config.Function{Command: []string{"work"}, Save: save}
+			runner := Wrap(lateFunctions{giveUp, prints}, Options{
+				Config:  &config.Config{Dir: dir, Functions: map[string]config.Function{"f": f}},
+				Buckets: func(string) blob.Store { return server.Store() },
+			})
+			got := runner.Run(ctx, &task.Task{Function: "f", Input: []byte(`"a"`)})
+			runner.Close()
+			if want := task.Cancelled(); got.Error != want.Error || got.Cause != want.Cause {
+				t.Errorf("%s: error %q, cause %q", save, got.Error, got.Cause)
+			}
+		}
+	}
+	if saved := blobtest.Keys(t, server.Store(), "data", ""); len(saved) > 0 {
+		t.Errorf("the bucket has %v", saved)
+	}
+	if saved, err := os.ReadDir(filepath.Join(dir, "out")); err != nil || len(saved) > 0 {
+		t.Errorf("the folder has %v: %v", saved, err)
 	}
 }
 
