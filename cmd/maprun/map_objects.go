@@ -109,6 +109,7 @@ func (a *app) explainListing(s *mapdef.Source, function *config.Function) error 
 	if program := filepath.Base(function.Command[0]); slices.Contains(byteFilters, program) {
 		return fmt.Errorf("%s would read each file's name and size as a line of JSON, not its contents. %s; if the JSON is what you mean, add --stdin", program, ways)
 	}
-	a.say("The command gets each file's name and size as a line of JSON. %s.", ways)
+	// The listing may yet turn out to be a run's results, whose items are not files.
+	a.say("The command gets each item as a line of JSON, which for a file is its name and size. %s.", ways)
 	return nil
 }
